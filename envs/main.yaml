@@ -1,0 +1,35 @@
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.13
+  - torchvision=0.28
+  - numpy=2.5
+  - scipy=1.18
+  - pandas=3.0
+  - pyarrow=25
+  - scikit-learn=1.9
+  - scikit-image=0.26
+  - joblib=1.6
+  - simpleitk=2.5
+  - pydicom=3.0
+  - lxml=6.1
+  - openpyxl=3.1
+  - xlrd=2.0
+  - matplotlib-base=3.11
+  - jinja2=3.1
+  - safetensors=0.8
+  - skops=0.13
+  # For pyradiomics, which main.post-deploy.sh builds.
+  - c-compiler=2.0
+  - setuptools=81
+  - pywavelets=1.10
+  - pykwalify=1.8
+  - six=1.17
+  - pip
+  - pip:
+      - highdicom==0.28.2
+      - pylibjpeg==2.1.0
+      - pylibjpeg-libjpeg==2.5.0
+      - pylibjpeg-openjpeg==2.6.0

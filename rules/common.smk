@@ -1,0 +1,148 @@
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
+
+from nodulelab import fingerprints
+from nodulelab.errors import InputError
+from nodulelab.locations import ENVIRONMENTS, WORKFLOW
+from nodulelab.planning.dependencies import library
+from nodulelab.planning.plan import Plan, channel_settings, crop_name
+
+# A --configfile stands alone: merged with the default, it could not drop the default's cohorts.
+if not workflow.config_settings.configfiles:
+
+    configfile: "config.yaml" if Path("config.yaml").exists() else WORKFLOW / "config.yaml"
+
+
+if workflow.deployment_settings.conda_prefix is None:
+    workflow.deployment_settings.conda_prefix = ENVIRONMENTS
+
+try:
+    plan = Plan(config)
+except InputError as error:
+    sys.exit(f"nodulelab: {error}")
+
+
+wildcard_constraints:
+    **dict.fromkeys(["cohort", "study", "crop", "key", "network", "model"], r"[^/]+"),
+    **dict.fromkeys(["shard", "repeat", "fold"], r"\d+"),
+
+
+def study_of(wildcards):
+    return plan.studies[wildcards.study]
+
+
+def setting(key):
+    return lambda wildcards: study_of(wildcards)[key]
+
+
+def leaks(wildcards):
+    return study_of(wildcards).leaks
+
+
+def each_study(pattern, **names):
+    """A pattern's files over all studies and their folds; `names` give other wildcards' values by study."""
+    return [
+        file
+        for name, study in plan.studies.items()
+        for file in each_fold(study, pattern, **{key: list(values(study)) for key, values in names.items()})
+    ]
+
+
+def each_fold(study, pattern, **names):
+    files = (expand(pattern, study=study["name"], repeat=r, fold=f, **names) for r, f in study.folds)
+    return list(dict.fromkeys(file for some in files for file in some))
+
+
+def of_cohort(pattern, key="cohort"):
+    """A file of the study's cohort, or of its external one if it has any."""
+    return lambda wildcards: expand(pattern, cohort=study_of(wildcards)[key] or [])
+
+
+def cohort_source(wildcards):
+    return plan.cohorts[wildcards.cohort].get("path") or f"results/simulated/{wildcards.cohort}"
+
+
+def cohort_settings(wildcards):
+    return {key: value for key, value in plan.cohorts[wildcards.cohort].items() if key != "shards"}
+
+
+def cohort_manifest(wildcards):
+    return f"results/cohorts/{wildcards.cohort}/sources.json"
+
+
+def crop_files(cohort, crop):
+    return expand(rules.crop_shard.output.crops, cohort=cohort, crop=crop_name(crop), shard=plan.shards(cohort))
+
+
+def cached_files(pattern, study, settings):
+    """The shards of one feature set or channel."""
+    cohort, crop = study["cohort"], crop_name(settings["crop"])
+    return expand(pattern, cohort=cohort, crop=crop, key=plan.key(study, settings), shard=plan.shards(cohort))
+
+
+def feature_files(study):
+    return {
+        name: [file for pattern in rules.texture_shard.output for file in cached_files(pattern, study, entry)]
+        for name, entry in study.used_features.items()
+        if "crop" in entry
+    }
+
+
+def picture_files(study, variant):
+    """What a network looks at: its crops, and each further channel's maps."""
+    network = study.variants[variant]
+    maps = channel_settings(network).items()
+    return {
+        "crops": crop_files(study["cohort"], network["crop"]),
+        **{kind: cached_files(rules.channels_shard.output.maps, study, entry) for kind, entry in maps},
+    }
+
+
+def network_folders(study, variants, repeat, fold):
+    pattern = str(Path(rules.train_fold.output.summary).parent)
+    return {
+        variant: pattern.format(study=study["name"], network=study.trained_as(variant), repeat=repeat, fold=fold)
+        for variant in variants
+    }
+
+
+def training_files(study, output="summary"):
+    networks = sorted({study.trained_as(variant) for variant in study.variants})
+    return each_fold(study, rules.train_fold.output[output], network=networks)
+
+
+def every_training():
+    return [file for study in plan.studies.values() for file in training_files(study)]
+
+
+def embedding_candidates(wildcards):
+    study = study_of(wildcards)
+    variants = study["networks"][wildcards.network]
+    folders = network_folders(study, variants, wildcards.repeat, wildcards.fold)
+    return {
+        name: {"folder": folders[name], "settings": settings, "files": picture_files(study, name)}
+        for name, settings in variants.items()
+    }
+
+
+def embedding_inputs(wildcards):
+    return sorted(
+        {
+            file
+            for each in embedding_candidates(wildcards).values()
+            for file in flatten([f"{each['folder']}/training.json", f"{each['folder']}/weights.safetensors", *each["files"].values()])
+        }
+    )
+
+
+def set_files(wildcards):
+    """For each feature set that a model of the study uses, the files of one fold."""
+    study = study_of(wildcards)
+    embeddings = {
+        name: expand(rules.embed_fold.output.table, network=name, **wildcards)
+        for name in study.used_sets
+        if name in study["networks"]
+    }
+    return embeddings | feature_files(study)

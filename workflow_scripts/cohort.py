@@ -1,0 +1,21 @@
+from pathlib import Path
+
+from nodulelab import fingerprints
+from nodulelab.cohorts.cohort import read_cohort
+from nodulelab.job import job, write_json
+
+with job(snakemake):
+    params = snakemake.params
+    cohort = read_cohort(Path(params.path), params.settings, threads=snakemake.threads)
+    for name in ("nodules", "excluded", "readings", "locations"):
+        getattr(cohort, name).to_parquet(snakemake.output[name], index=False)
+    sources = fingerprints.record(params.manifest, params.revision, cohort.watched)
+    write_json(
+        snakemake.output.summary,
+        {
+            "format": params.settings["format"],
+            "simulated": "simulate" in params.settings,
+            "notes": cohort.notes,
+            "fingerprint": sources,
+        },
+    )

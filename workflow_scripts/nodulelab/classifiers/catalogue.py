@@ -1,0 +1,53 @@
+"""The classifiers, each behind the same imputation and scaling."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+CLASSIFIERS: dict[str, Callable[..., Any]] = {
+    "svm_rbf": partial(SVC, cache_size=600),
+    "svm_linear": partial(LinearSVC, dual=False),
+    "logistic": partial(LogisticRegression, solver="newton-cholesky"),
+    "decision_tree": DecisionTreeClassifier,
+    "naive_bayes": GaussianNB,
+    "knn": partial(KNeighborsClassifier, weights="distance", algorithm="brute"),
+    "adaboost": AdaBoostClassifier,
+    "random_forest": RandomForestClassifier,
+    "extra_trees": ExtraTreesClassifier,
+}
+
+
+def preparation() -> Pipeline:
+    return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
+
+
+def classifier(name: str, settings: Mapping[str, Any], seed: int, rows: int) -> Any:
+    estimator = CLASSIFIERS[name](**settings)
+    if "random_state" in estimator.get_params():
+        estimator.set_params(random_state=seed)
+    if "n_neighbors" in settings:
+        estimator.set_params(n_neighbors=min(settings["n_neighbors"], rows))
+    return estimator
+
+
+def raw_scores(model: Any, features: np.ndarray) -> np.ndarray:
+    """One column like log-odds for two classes, else one per class like log-probabilities."""
+    if hasattr(model, "decision_function"):
+        return model.decision_function(features).reshape(len(features), -1)
+    if isinstance(model[-1] if isinstance(model, Pipeline) else model, GaussianNB):
+        # Naive Bayes is certain to hundreds of digits; this keeps its order on a usable scale.
+        logs = -np.arcsinh(-model.predict_log_proba(features))
+    else:
+        logs = np.log(model.predict_proba(features) + 0.01)
+    return logs[:, 1:] - logs[:, :1] if logs.shape[1] == 2 else logs

@@ -1,0 +1,1 @@
+"""Readers that turn each cohort format into the same nodule table."""

@@ -1,0 +1,65 @@
+"""The `patches` format: axial crops that were cut elsewhere."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodulelab.cohorts.columns import common_columns
+from nodulelab.cohorts.ledger import AXES, Ledger, content_digest, not_hu, placed
+from nodulelab.cohorts.sheets import read_sheet
+from nodulelab.errors import InputError, UnusableError
+from nodulelab.imaging import masks
+from nodulelab.imaging.sources import describe, open_source, patch_array
+
+
+def _arrays(path: Path) -> tuple[pd.Index, np.ndarray, np.ndarray | None]:
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. A patches folder holds patches.npz and nodules.csv.")
+    patch_array.cache_clear()
+    ids, images, votes = (patch_array(str(path), key) for key in ("nodule_id", "image", "mask"))
+    if ids is None or images is None:
+        raise InputError(f"{path} has no array '{'nodule_id' if ids is None else 'image'}'.")
+    if images.ndim != 3 or images.dtype.kind not in "iuf" or ids.shape != images.shape[:1] or not images.size:
+        raise InputError(
+            f"{path}: 'image' must be {ids.size} x height x width numbers, not {images.shape} of {images.dtype}."
+        )
+    if votes is not None and votes.shape != images.shape:
+        raise InputError(f"{path}: 'mask' has the shape {votes.shape}, but 'image' has {images.shape}.")
+    index = pd.Index(ids.astype(str)).str.strip()
+    if index.has_duplicates:
+        raise InputError(f"{path} holds the nodule_id '{index[index.duplicated()][0]}' more than once.")
+    return index, images, votes
+
+
+def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:
+    archive = path / "patches.npz"
+    ids, images, votes = _arrays(archive)
+    sheet = read_sheet(path / "nodules.csv", ["nodule_id", "patient_id", "spacing_mm"])
+    table = common_columns(sheet, labelled, own=AXES)
+    table["spacing_mm"] = sheet.numbers("spacing_mm", required=True, positive=True)
+    table["scan_id"] = sheet.text("series_uid").mask(sheet.text("series_uid") == "", table["nodule_id"])
+    positions = {axis: sheet.numbers(axis) for axis in AXES}
+    sheet.problems += not_hu(images, str(archive))
+    sheet.stop()
+
+    ledger = Ledger(watched=[str(archive), str(sheet.path)])
+    table = ledger.sample_negatives(table, settings.get("negatives_per_positive"), settings.get("seed", 0))
+    centre = np.array([0, *np.array(images.shape[1:]) // 2])
+    for number, row in table.to_dict("index").items():
+        try:
+            if row["nodule_id"] not in ids:
+                raise UnusableError("missing file", f"{archive} has no patch '{row['nodule_id']}'")
+            index = int(ids.get_loc(row["nodule_id"]))
+            source = describe("patch", path=str(archive), index=index, spacing_mm=row["spacing_mm"])
+            scan = open_source(source)
+            target = scan.points(centre) if votes is None else masks.trimmed(votes[index][None], np.zeros(3, int))
+            found = placed(scan, target, row, centre) | {axis: positions[axis][number] for axis in AXES}
+            ledger.nodules.append(
+                found | {"source": source, "digest": content_digest(images[index]), "has_volume": False}
+            )
+        except UnusableError as error:
+            ledger.fault([row], error)
+    return ledger

@@ -1,0 +1,133 @@
+"""Directional GLCM and GLRLM features: pyradiomics counts, and many crops share each statistic."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from radiomics import cMatrices
+
+from nodulelab.imaging.crops import Crops
+
+ANGLES = (0, 45, 90, 135)
+# Rows grow downwards, so 45 degrees, up and to the right, is a step of (-1, 1) or (1, -1).
+ANGLE_OF_STEP = {(0, 1): 0, (1, -1): 45, (1, 0): 90, (1, 1): 135}
+BLOCK = 32
+
+Statistics = dict[str, np.ndarray]
+
+
+def grey_levels(crops: Crops, window_hu: Sequence[float], levels: int) -> np.ndarray:
+    """Levels 1 to `levels` over a fixed window, for each crop's axial plane."""
+    low, high = window_hu
+    plane = crops.image[:, 0].astype(np.float64)
+    return np.clip(np.floor((plane - low) * levels / (high - low)), 0, levels - 1).astype(np.int32) + 1
+
+
+def _directions(offsets: np.ndarray) -> dict[tuple[int, int], int]:
+    """Where each (distance, angle) lies among pyradiomics' offsets, which include other slants too."""
+    found = {}
+    for position, offset in enumerate(offsets[:, -2:].tolist()):
+        row, column = max(offset, [-step for step in offset])
+        distance = max(abs(row), abs(column))
+        if row % distance == 0 and column % distance == 0:
+            found[distance, ANGLE_OF_STEP[row // distance, column // distance]] = position
+    return found
+
+
+def cooccurrences(grey: np.ndarray, inside: np.ndarray, levels: int, distances: Sequence[int]) -> np.ndarray:
+    """Counts of one image: (distance, angle) x level x level, one way only."""
+    counts, offsets = cMatrices.calculate_glcm(grey, inside, np.array(distances), levels, False, 0)
+    where = _directions(offsets)
+    return counts[0].transpose(2, 0, 1)[[where[distance, angle] for distance in distances for angle in ANGLES]]
+
+
+def runs(grey: np.ndarray, inside: np.ndarray, levels: int) -> np.ndarray:
+    """Counts of one image: angle x level x run length."""
+    counts, offsets = cMatrices.calculate_glrlm(grey, inside, levels, max(grey.shape), False, 0)
+    where = _directions(offsets)
+    counts = counts[0].transpose(2, 0, 1)[[where[1, angle] for angle in ANGLES]]
+    # pyradiomics drops a direction in which the region is one pixel thick; its runs all have length 1.
+    counts[~counts.any((1, 2)), :, 0] = np.bincount(grey[inside] - 1, minlength=levels)
+    return counts
+
+
+def glcm_statistics(counts: np.ndarray) -> Statistics:
+    """A direction without any pair of pixels gets the values of a uniform region."""
+    size = counts.shape[-1]
+    symmetric = (counts + counts.mT).reshape(*counts.shape[:-2], -1)
+    symmetric[symmetric.sum(-1) == 0, 0] = 1
+    i, j = np.indices((size, size), dtype=float).reshape(2, -1)
+    apart = np.abs(i - j)
+    sums = symmetric @ np.stack([np.ones_like(i), apart**2, apart, 1 / (1 + apart), i, i * i], axis=1)
+    total = sums[..., 0]
+    contrast, dissimilarity, homogeneity, mean, square = np.moveaxis(sums[..., 1:], -1, 0) / total
+    asm = np.vecdot(symmetric, symmetric) / total**2
+    variance = square - mean**2
+    return {
+        "contrast": contrast,
+        "dissimilarity": dissimilarity,
+        "homogeneity": homogeneity,
+        "asm": asm,
+        "energy": np.sqrt(asm),
+        # For a symmetric matrix, the contrast is twice the variance less twice the covariance.
+        "correlation": 1 - np.divide(contrast, 2 * variance, out=np.zeros_like(mean), where=variance > 1e-9),
+    }
+
+
+def glrlm_statistics(counts: np.ndarray) -> Statistics:
+    level, length = (np.arange(1.0, size + 1) for size in counts.shape[-2:])
+    # moments[..., a, b] weighs each run by its level to the power a and its length to the power b.
+    powers = np.array([0, -2, 2, 1])
+    by_level = counts @ length[:, None] ** powers
+    moments = level ** powers[:, None] @ by_level
+    total = moments[..., 0, 0]
+    share = moments / total[..., None, None]
+    return {
+        "short_run": share[..., 0, 1],
+        "long_run": share[..., 0, 2],
+        "grey_nonuniformity": (by_level[..., 0] ** 2).sum(-1) / total,
+        "run_nonuniformity": (counts.sum(-2) ** 2).sum(-1) / total,
+        "run_percentage": 1 / share[..., 0, 3],
+        "low_grey": share[..., 1, 0],
+        "high_grey": share[..., 2, 0],
+        "short_run_low_grey": share[..., 1, 1],
+        "short_run_high_grey": share[..., 2, 1],
+        "long_run_low_grey": share[..., 1, 2],
+        "long_run_high_grey": share[..., 2, 2],
+    }
+
+
+def _table(
+    crops: Crops,
+    window_hu: Sequence[float],
+    region: str,
+    levels: int,
+    count: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    statistics: Callable[[np.ndarray], Statistics],
+    directions: Sequence[str],
+) -> pd.DataFrame:
+    blocks = []
+    for start in range(0, len(crops), BLOCK):
+        block = crops[start : start + BLOCK]
+        pairs = zip(grey_levels(block, window_hu, levels), block.regions(region)[:, 0], strict=True)
+        found = statistics(np.stack([count(grey, inside) for grey, inside in pairs]))
+        blocks.append(np.hstack(list(found.values())))
+    return pd.DataFrame(np.vstack(blocks), columns=[f"{name}_{way}" for name in found for way in directions])
+
+
+def glcm(
+    crops: Crops, *, window_hu: Sequence[float], region: str, levels: int, distances: Sequence[int]
+) -> pd.DataFrame:
+    directions = [f"d{distance}_a{angle}" for distance in distances for angle in ANGLES]
+
+    def count(grey: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        return cooccurrences(grey, inside, levels, distances)
+
+    return _table(crops, window_hu, region, levels, count, glcm_statistics, directions)
+
+
+def glrlm(crops: Crops, *, window_hu: Sequence[float], region: str, levels: int) -> pd.DataFrame:
+    def count(grey: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        return runs(grey, inside, levels)
+
+    return _table(crops, window_hu, region, levels, count, glrlm_statistics, [f"a{angle}" for angle in ANGLES])

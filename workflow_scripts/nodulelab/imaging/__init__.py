@@ -1,0 +1,1 @@
+"""Scans, masks and the crops cut from them."""

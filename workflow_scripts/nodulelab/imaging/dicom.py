@@ -1,0 +1,116 @@
+"""Stacks DICOM frames into a scan whose slices are decoded only when needed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pydicom
+from pydicom.pixels import pixel_array
+
+from nodulelab.errors import UnusableError
+from nodulelab.imaging.dicom_headers import Frame, functional_group
+from nodulelab.imaging.scans import Box, Scan, check_size
+
+SAME_POSITION_MM = 0.01
+CACHED_SLICES = 192
+
+
+@dataclass(frozen=True)
+class Series:
+    """Frames in order along the slice normal."""
+
+    name: str
+    files: Sequence[tuple[str, int | None]]
+    positions_mm: Sequence[Sequence[float]]
+    steps_mm: Sequence[Sequence[float]]
+    size: Sequence[int]
+
+    def open(self) -> Scan:
+        return Scan(self.name, _Slices(self), np.array(self.positions_mm), np.array(self.steps_mm))
+
+
+class _Slices:
+    def __init__(self, series: Series) -> None:
+        self.shape = (len(series.files), *series.size)
+        self._slice = lru_cache(CACHED_SLICES)(lambda index: decode(*series.files[index]))
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        return np.stack([self._slice(index)[box[1:]] for index in range(box[0].start, box[0].stop)])
+
+
+def decode(path: str, number: int | None) -> np.ndarray:
+    """One frame in HU, by its own rescale tags."""
+    try:
+        if number is None:
+            dataset = pydicom.dcmread(path, force=True)
+            if "TransferSyntaxUID" not in dataset.file_meta:
+                dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+            stored = pixel_array(dataset)
+        else:
+            dataset = pydicom.dcmread(path, stop_before_pixels=True)
+            stored = pixel_array(path, index=number)
+        rescale = functional_group(dataset, number, "PixelValueTransformationSequence")
+        slope, intercept = float(rescale.get("RescaleSlope") or 1), float(rescale.get("RescaleIntercept") or 0)
+    except Exception as error:  # each codec fails in its own way
+        raise UnusableError("unreadable scan", f"{path} cannot be decoded: {error}") from error
+    return stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
+
+
+def by_series(frames: Sequence[Frame]) -> dict[str, list[Frame]]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[frame.series_uid].append(frame)
+    return groups
+
+
+def _axial(frame: Frame) -> bool:
+    o = frame.orientation
+    return not frame.complete or abs(o[0] * o[4] - o[1] * o[3]) > 0.7
+
+
+def one_series(frames: Sequence[Frame], name: str, series_uid: str = "") -> list[Frame]:
+    """The frames of the only axial series, or of the one asked for."""
+    groups = by_series([frame for frame in frames if _axial(frame)])
+    if series_uid in groups or (len(groups) == 1 and not series_uid):
+        return groups[series_uid or next(iter(groups))]
+    if not groups:
+        raise UnusableError("unreadable scan", f"{name} holds no axial CT series")
+    listed = ", ".join(f"{uid} ({len(group)} slices)" for uid, group in groups.items())
+    raise UnusableError("ambiguous scan", f"{name} holds the series {listed}. Name one in a column series_uid")
+
+
+def _one_of(copies: list[Frame], annotated: Collection[str] | None) -> Frame:
+    """Among frames at one position: any if they are identical, else the annotated one."""
+    first = min(copies, key=lambda frame: (frame.sop_uid not in (annotated or ()), frame.instance, frame.path))
+    if annotated is None:
+        for other in copies:
+            if other is not first and not np.array_equal(decode(*first[:2]), decode(*other[:2])):
+                raise UnusableError("ambiguous scan", f"{first.path} and {other.path} differ but lie at one position")
+    return first
+
+
+def stack(frames: Sequence[Frame], name: str, annotated: Collection[str] | None = None) -> tuple[Series, list[Frame]]:
+    """Order one series' frames by position, whatever their file names and instance numbers say."""
+    for frame in frames:
+        if not frame.complete:
+            raise UnusableError("unreadable scan", f"{frame.path} is cut short")
+    frames = one_series(frames, name)
+    layouts = Counter((frame.orientation, frame.pixel_mm, frame.size) for frame in frames)
+    orientation, pixel_mm, size = layouts.most_common(1)[0][0]
+    for other in layouts:
+        if not np.allclose(np.concatenate(other), [*orientation, *pixel_mm, *size], atol=1e-3):
+            raise UnusableError("ambiguous scan", f"the slices of {name} differ in size, spacing or orientation")
+    check_size((len(frames), *size), name)
+
+    across, down = np.reshape(orientation, (2, 3))
+    normal = np.cross(across, down)
+    depths = np.array([frame.position_mm for frame in frames]) @ normal
+    order = np.argsort(depths, kind="stable")
+    places = np.split(order, np.flatnonzero(np.diff(depths[order]) > SAME_POSITION_MM) + 1)
+    kept = [_one_of([frames[index] for index in place], annotated) for place in places]
+    gaps = np.diff([depths[place[0]] for place in places])
+    step = normal * (np.median(gaps) if len(gaps) else kept[0].thickness_mm or 1.0)
+    steps = np.array([step, down * pixel_mm[0], across * pixel_mm[1]]).tolist()
+    return Series(name, [frame[:2] for frame in kept], [frame.position_mm for frame in kept], steps, size), kept

@@ -1,0 +1,168 @@
+"""Reads the few header fields that place a DICOM file's frames. No name or date is among them."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, BinaryIO, NamedTuple
+
+import pydicom
+from pydicom.errors import InvalidDicomError
+from pydicom.filereader import data_element_generator
+
+from nodulelab.errors import UnusableError
+
+FIELDS = {
+    "ImageType": 0x00080008,
+    "SOPInstanceUID": 0x00080018,
+    "Modality": 0x00080060,
+    "Manufacturer": 0x00080070,
+    "PatientID": 0x00100020,
+    "SliceThickness": 0x00180050,
+    "SeriesInstanceUID": 0x0020000E,
+    "InstanceNumber": 0x00200013,
+    "ImagePositionPatient": 0x00200032,
+    "ImageOrientationPatient": 0x00200037,
+    "NumberOfFrames": 0x00280008,
+    "Rows": 0x00280010,
+    "Columns": 0x00280011,
+    "PixelSpacing": 0x00280030,
+}
+PIXEL_DATA = 0x7FE00010
+UNDEFINED_LENGTH = 0xFFFFFFFF
+END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
+IMPLICIT, BIG_ENDIAN, DEFLATED = b"1.2.840.10008.1.2", b"1.2.840.10008.1.2.2", b"1.2.840.10008.1.2.1.99"
+
+
+class Frame(NamedTuple):
+    path: str
+    number: int | None  # within a multi-frame file
+    sop_uid: str
+    series_uid: str
+    patient_id: str
+    manufacturer: str
+    thickness_mm: float | None
+    instance: float
+    position_mm: tuple[float, ...]
+    orientation: tuple[float, ...]
+    pixel_mm: tuple[float, ...]
+    size: tuple[int, int]
+    complete: bool
+
+
+def functional_group(dataset: pydicom.Dataset, number: int | None, name: str) -> Any:
+    """Where a frame's attributes are: in its own group, the shared group, or the file itself."""
+    if number is not None:
+        groups = [*dataset.get("PerFrameFunctionalGroupsSequence", [])[number : number + 1]]
+        for group in [*groups, *dataset.get("SharedFunctionalGroupsSequence", [])]:
+            if group.get(name):
+                return group[name][0]
+    return dataset
+
+
+def _raw_fields(file: BinaryIO) -> tuple[dict[int, bytes], bool, str]:
+    """The wanted elements' bytes, whether the pixels are all there, and the byte order.
+
+    Building a Dataset and converting its values takes several times as long as this.
+    """
+    pixel_length = None
+
+    def at_pixels(tag: int, _vr: str | None, length: int) -> bool:
+        nonlocal pixel_length
+        if int(tag) == PIXEL_DATA:
+            pixel_length = length
+        return pixel_length is not None
+
+    syntax = None
+    if file.read(132)[128:] == b"DICM":
+        meta = data_element_generator(file, False, True, stop_when=lambda tag, _vr, _n: tag >> 16 != 2)
+        syntax = {int(element.tag): element.value for element in meta}.get(0x00020010, b"").strip(b"\0 ")
+    else:
+        file.seek(0)
+        start = file.read(6)
+        if start[:2] != b"\x08\x00":
+            raise InvalidDicomError
+        file.seek(0)
+        syntax = b"" if start[4:].isalpha() else IMPLICIT
+    if syntax == DEFLATED:
+        file.seek(0)
+        dataset = pydicom.dcmread(file)
+        present = [tag for tag in FIELDS.values() if tag in dataset]
+        return {tag: dataset.get_item(tag).value or b"" for tag in present}, True, "little"
+
+    wanted: Any = list(FIELDS.values())
+    elements = data_element_generator(file, syntax == IMPLICIT, syntax != BIG_ENDIAN, at_pixels, specific_tags=wanted)
+    fields = {int(element.tag): element.value or b"" for element in elements}
+    position, end = file.tell(), file.seek(0, os.SEEK_END)
+    if pixel_length == UNDEFINED_LENGTH:
+        file.seek(max(position, end - 4096))
+        complete = END_OF_FRAGMENTS in file.read()
+    else:
+        complete = pixel_length is not None and end - position >= pixel_length + 8
+    return fields, complete, "big" if syntax == BIG_ENDIAN else "little"
+
+
+def _frames(path: str) -> list[Frame]:
+    with open(path, "rb", buffering=2**14) as file:  # noqa: PTH123 - runs once per slice
+        fields, complete, byte_order = _raw_fields(file)
+
+    def text(name: str) -> str:
+        return fields.get(FIELDS[name], b"").decode("latin-1").strip("\0 ")
+
+    def numbers(name: str) -> tuple[float, ...]:
+        return tuple(float(value) for value in text(name).split("\\") if value)
+
+    if text("Modality") not in ("CT", "") or "LOCALIZER" in text("ImageType"):
+        return []
+    if not complete and not text("SeriesInstanceUID") and fields:
+        raise EOFError("it is cut short")
+    rows, columns = (int.from_bytes(fields.get(FIELDS[n], b""), byte_order) for n in ("Rows", "Columns"))  # type: ignore[arg-type]
+    frame = Frame(
+        path=path,
+        number=None,
+        sop_uid=text("SOPInstanceUID"),
+        series_uid=text("SeriesInstanceUID"),
+        patient_id=text("PatientID"),
+        manufacturer=text("Manufacturer"),
+        thickness_mm=next(iter(numbers("SliceThickness")), None),
+        instance=next(iter(numbers("InstanceNumber")), 0),
+        position_mm=numbers("ImagePositionPatient"),
+        orientation=numbers("ImageOrientationPatient"),
+        pixel_mm=numbers("PixelSpacing"),
+        size=(rows, columns),
+        complete=complete,
+    )
+    frames = _enhanced(frame) if complete and text("NumberOfFrames") and not frame.position_mm else [frame]
+    # Dose reports and other screen captures say CT too, but have no place in space.
+    return [f for f in frames if (len(f.position_mm), len(f.orientation), len(f.pixel_mm)) == (3, 6, 2) or not complete]
+
+
+def _enhanced(shared: Frame) -> list[Frame]:
+    dataset = pydicom.dcmread(shared.path, stop_before_pixels=True, force=True)
+
+    def numbers(number: int, group: str, name: str) -> tuple[float, ...]:
+        return tuple(map(float, functional_group(dataset, number, group).get(name) or ()))
+
+    return [
+        shared._replace(
+            number=number,
+            position_mm=numbers(number, "PlanePositionSequence", "ImagePositionPatient"),
+            orientation=numbers(number, "PlaneOrientationSequence", "ImageOrientationPatient"),
+            pixel_mm=numbers(number, "PixelMeasuresSequence", "PixelSpacing"),
+            thickness_mm=float(functional_group(dataset, number, "PixelMeasuresSequence").get("SliceThickness") or 0)
+            or None,
+        )
+        for number in range(len(dataset.get("PerFrameFunctionalGroupsSequence", [])))
+    ]
+
+
+def read_frames(paths: Iterable[str]) -> list[Frame]:
+    """The CT frames in these files. Other files are passed over; a damaged DICOM file is an error."""
+    frames = []
+    for path in paths:
+        try:
+            frames += _frames(path)
+        except InvalidDicomError:
+            if path.lower().endswith(".dcm"):
+                raise UnusableError("unreadable scan", f"{path} is not a DICOM file, or is cut short") from None
+        except Exception as error:  # pydicom has no one exception for a damaged file
+            raise UnusableError("unreadable scan", f"{path} is damaged: {error}") from error
+    return frames

@@ -1,0 +1,140 @@
+"""A scan in one standard orientation, however its file stores it.
+
+Indices are always (slice, row, column), growing towards the head, the back and the patient's
+left. Points are always LPS millimetres (x, y, z).
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from nodulelab import limits
+from nodulelab.errors import UnusableError
+
+AIR_HU = -1000
+# Scanners mark what lies outside their field of view with values such as -2048 and -3024.
+PADDING_HU = -1500
+
+Box = tuple[slice, ...]
+
+
+class Pixels(Protocol):
+    """Voxels in their stored order, perhaps read only when asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, box: Box, /) -> np.ndarray: ...
+
+
+def nearest(index: np.ndarray) -> np.ndarray:
+    """Round half up, with a margin so that a header's last digits cannot change the result."""
+    return np.floor(np.asarray(index) + 0.501).astype(np.int64)
+
+
+def check_size(shape: tuple[int, ...], name: str) -> None:
+    if np.prod(shape, dtype=float) > limits.IMAGE_VOXELS:
+        size = " x ".join(map(str, shape))
+        raise UnusableError("unreadable scan", f"{name} claims {size} voxels; the limit is {limits.IMAGE_VOXELS:,}")
+
+
+@dataclass(frozen=True)
+class Mask:
+    """How many readers include each voxel of a box that starts at index `start` of a scan."""
+
+    start: np.ndarray
+    votes: np.ndarray
+
+
+class Scan:
+    """Each slice keeps its own position, so gaps between slices and gantry tilt stay true.
+
+    `steps_mm` holds the LPS displacement of one step along each stored axis, and `origins_mm`
+    the position of each stored slice's first pixel, or of the first slice's if they are regular.
+    """
+
+    def __init__(self, name: str, pixels: Pixels, origins_mm: np.ndarray, steps_mm: np.ndarray) -> None:
+        self.name = name
+        self._pixels = pixels
+        self._stored_steps = steps_mm = np.asarray(steps_mm, float)
+        if not np.isfinite(steps_mm).all() or abs(np.linalg.det(steps_mm)) < 1e-9:
+            raise UnusableError("unreadable scan", f"{name} has no valid spacing or orientation")
+        self._stored_origins = np.atleast_2d(origins_mm).astype(float)
+        if len(self._stored_origins) == 1:
+            self._stored_origins = self._stored_origins + np.arange(pixels.shape[0])[:, None] * steps_mm[0]
+
+        alignment = np.abs(steps_mm[:, ::-1]) / np.linalg.norm(steps_mm, axis=1, keepdims=True)
+        self._order = [0, 0, 0]
+        for _ in range(3):
+            stored, axis = np.unravel_index(alignment.argmax(), (3, 3))
+            self._order[axis] = int(stored)
+            alignment[stored, :] = alignment[:, axis] = -1
+        steps = steps_mm[self._order]
+        self._flipped = np.diag(steps[:, ::-1]) < 0
+        steps[self._flipped] *= -1
+        self.shape = np.array(pixels.shape)[self._order]
+
+        self.pixel_mm = np.linalg.norm(steps[1:], axis=1)
+        down, across = steps[1:] / self.pixel_mm[:, None]
+        if abs(down @ across) > 1e-3:
+            raise UnusableError("unreadable scan", f"{name}: its rows and columns are not at right angles")
+        # Coordinates in this frame are millimetres along the slice normal, down and across.
+        self._frame = np.array([np.cross(across, down), down, across])
+        corners = np.zeros((self.shape[0], 3))
+        corners[:, 0] = np.arange(self.shape[0])
+        self.origins = self.stored_points(self._to_stored(corners)) @ self._frame.T
+        self.depths_mm = self.origins[:, 0]
+        gaps = np.diff(self.depths_mm)
+        self.slice_mm = float(np.sort(gaps)[(len(gaps) - 1) // 2] if len(gaps) else steps[0] @ self._frame[0])
+
+    def _to_stored(self, indices: np.ndarray) -> np.ndarray:
+        return np.where(self._flipped, self.shape - 1 - indices, indices)[..., np.argsort(self._order)]
+
+    def stored_points(self, indices: np.ndarray) -> np.ndarray:
+        """The points at (slice, row, column) indices as the file counts them."""
+        slices = np.arange(len(self._stored_origins))
+        origins = np.stack([np.interp(indices[..., 0], slices, axis) for axis in self._stored_origins.T], -1)
+        beyond = indices[..., :1] - np.clip(indices[..., :1], 0, slices[-1])
+        return origins + beyond * self._stored_steps[0] + indices[..., 1:] @ self._stored_steps[1:]
+
+    def from_stored(self, indices: np.ndarray) -> np.ndarray:
+        indices = np.asarray(indices)[..., self._order]
+        return np.where(self._flipped, self.shape - 1 - indices, indices)
+
+    def points(self, indices: np.ndarray) -> np.ndarray:
+        return self.stored_points(self._to_stored(indices))
+
+    def in_frame(self, points_mm: np.ndarray) -> np.ndarray:
+        return points_mm @ self._frame.T
+
+    def slice_at(self, depths_mm: np.ndarray) -> np.ndarray:
+        """Fractional slice indices, continued past both ends at the usual spacing."""
+        beyond = depths_mm - np.clip(depths_mm, self.depths_mm[0], self.depths_mm[-1])
+        return np.interp(depths_mm, self.depths_mm, np.arange(self.shape[0])) + beyond / self.slice_mm
+
+    def indices(self, points_mm: np.ndarray) -> np.ndarray:
+        """Fractional indices of points; row and column are those in the nearest slice."""
+        local = self.in_frame(points_mm)
+        slices = self.slice_at(local[..., 0])
+        origins = self.origins[np.clip(nearest(slices), 0, self.shape[0] - 1)]
+        return np.concatenate([slices[..., None], (local - origins)[..., 1:] / self.pixel_mm], -1)
+
+    def contains(self, voxels: np.ndarray) -> np.ndarray:
+        return ((voxels >= 0) & (voxels < self.shape)).all(-1)
+
+    def extent_mm(self) -> np.ndarray:
+        """The lowest and the highest x, y and z."""
+        corners = self.points(np.indices((2, 2, 2)).reshape(3, -1).T * (self.shape - 1))
+        return np.array([corners.min(0), corners.max(0)])
+
+    def read(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """The values, as stored, of a box that lies inside the scan."""
+        corners = np.sort(self._to_stored(np.array([start, np.asarray(stop) - 1])), axis=0)
+        block = self._pixels[tuple(slice(int(low), int(high) + 1) for low, high in corners.T)]
+        return np.flip(np.asarray(block).transpose(self._order), tuple(np.flatnonzero(self._flipped)))
+
+    def read_hu(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        block = self.read(start, stop).astype(np.float32)
+        block[~(block > PADDING_HU) | np.isinf(block)] = AIR_HU
+        return block

@@ -1,0 +1,46 @@
+"""Reopens a scan from the description that the cohort stage stored, whatever its format."""
+
+import json
+import zipfile
+import zlib
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nodulelab.errors import InputError
+from nodulelab.imaging.scans import Scan
+
+
+def describe(kind: str, **details: Any) -> str:
+    return json.dumps({"kind": kind, **details})
+
+
+@lru_cache(maxsize=3)
+def patch_array(path: str, key: str) -> np.ndarray | None:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return archive.get(key)
+    except (ValueError, TypeError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path}: cannot read '{key}' ({error}). Save plain arrays with numpy.savez, and ids as str."
+        ) from error
+
+
+def open_source(description: str) -> Scan:
+    # The image libraries take a second to import, and a cohort seldom needs both.
+    details = json.loads(description)
+    kind = details.pop("kind")
+    if kind == "dicom":
+        from nodulelab.imaging.dicom import Series
+
+        return Series(**details).open()
+    if kind == "volume":
+        from nodulelab.imaging.volumes import open_volume
+
+        return open_volume(Path(details["path"]))
+    images = patch_array(details["path"], "image")
+    assert images is not None
+    steps = np.eye(3)[::-1] * details["spacing_mm"]
+    return Scan(details["path"], images[details["index"]][None], np.zeros(3), steps)

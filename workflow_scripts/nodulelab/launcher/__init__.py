@@ -1,0 +1,1 @@
+"""The `nodulelab` command. Runs beside Snakemake, so it imports no numerical library."""

@@ -1,0 +1,89 @@
+"""Parses the command line and hands over to Snakemake or to an environment."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from nodulelab import __version__
+from nodulelab.errors import InputError
+from nodulelab.launcher import environments
+from nodulelab.locations import WORKFLOW
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def run(arguments: list[str]) -> NoReturn:
+    # Ours go last: an option that takes several values would swallow a target that follows it.
+    defaults = ["--snakefile", str(WORKFLOW / "Snakefile"), "--use-conda"]
+    if not any(word.startswith(("--cores", "--jobs", "--profile", "-c", "-j")) for word in arguments):
+        defaults += ["--cores", "all"]
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    command = [*environments.SNAKEMAKE, *arguments[:cut], *defaults, *arguments[cut:]]
+    os.execve(command[0], command, environments.variables())
+
+
+def run_module(environment: str, module: str, *arguments: object) -> NoReturn:
+    """Call `nodulelab.<module>.main` in one of the workflow's environments."""
+    python = str(environments.python(environment))
+    # Appended, so that the environment's own packages come before those installed beside ours.
+    start = (
+        f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
+        f"from nodulelab.job import command; command('nodulelab.{module}')"
+    )
+    os.execv(python, [python, "-I", "-c", start, *map(str, arguments)])
+
+
+def init() -> None:
+    templates = sorted((PACKAGE / "launcher" / "template").iterdir())
+    if taken := [path.name for path in templates if Path(path.name).exists()]:
+        raise InputError(f"This folder already has {' and '.join(taken)}. Nothing was written.")
+    for path in templates:
+        shutil.copyfile(path, path.name)
+    print("Wrote config.yaml and nodules.csv. List your nodules in nodules.csv, then: nodulelab run")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="nodulelab", description="Lung-nodule classification studies.")
+    top.add_argument("--version", action="version", version=f"nodulelab {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+    commands.add_parser("init", help="write a commented config.yaml and an example cohort table")
+    commands.add_parser("run", help="run the studies of config.yaml; takes Snakemake's arguments")
+    commands.add_parser("setup", help="build the environment now, and print the path of its Python")
+
+    predict = commands.add_parser("predict", help="score new nodules with an exported model")
+    predict.add_argument("model", metavar="MODEL", help="a folder results/studies/<study>/models/<model>")
+    predict.add_argument("cohort", metavar="COHORT", help="a cohort table or a patches folder")
+    predict.add_argument("-o", "--output", default="scores.csv", help="default: %(default)s")
+    predict.add_argument("--coordinates", choices=["lps", "ras", "voxel"], default="lps")
+
+    download = commands.add_parser("download", help="fetch a public cohort")
+    sources = download.add_subparsers(dest="source", required=True)
+    lidc = sources.add_parser("lidc", help="LIDC-IDRI's CT series and XML")
+    lidc.add_argument("--patients", type=int, default=0, metavar="N", help="the first N (default: all)")
+    luna = sources.add_parser("luna16", help="LUNA16's scans and tables")
+    luna.add_argument("--subsets", type=int, nargs="+", choices=range(10), default=list(range(10)))
+    for source in (lidc, luna):
+        source.add_argument("folder", metavar="FOLDER")
+        source.add_argument("--yes", action="store_true", help="do not ask after stating the size")
+    return top
+
+
+def main() -> None:
+    try:
+        if sys.argv[1:2] == ["run"]:
+            run(sys.argv[2:])
+        given = parser().parse_args()
+        if given.command == "init":
+            init()
+        elif given.command == "setup":
+            print(environments.python("main"))
+        elif given.command == "predict":
+            run_module("main", "models.predict", given.model, given.cohort, given.output, given.coordinates)
+        else:
+            part = [given.patients] if given.source == "lidc" else given.subsets
+            run_module("download", "cohorts.download", given.source, given.folder, int(given.yes), *part)
+    except InputError as error:
+        sys.exit(f"nodulelab: {error}")

@@ -1,0 +1,75 @@
+"""Obtains conda and the workflow's environments, once per user."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from nodulelab.errors import InputError
+from nodulelab.locations import CACHE, ENVIRONMENTS, WORKFLOW
+
+# Always our own: the user's may be older than Snakemake accepts, or micromamba under another name.
+CONDA_VERSION = "25.11.1"
+SNAKEMAKE = [sys.executable, "-m", "snakemake"]
+
+
+def conda() -> Path:
+    prefix = CACHE / f"conda-{CONDA_VERSION}"
+    complete = prefix / ".complete"
+    with FileLock(CACHE / "conda.lock"):
+        if not complete.exists():
+            print(f"Installing conda into {prefix} (once).", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            asyncio.run(_install_conda(prefix))
+            complete.touch()
+    return prefix / "condabin" / "conda"
+
+
+async def _install_conda(prefix: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"], [f"conda={CONDA_VERSION}"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, show_progress=False)
+    (prefix / ".condarc").write_text("channels: [conda-forge]\nchannel_priority: strict\n")
+
+
+def variables() -> dict[str, str]:
+    """The process environment in which Snakemake finds our conda, and no other."""
+    inherited = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("CONDA_PREFIX", "CONDA_SHLVL", "CONDA_EXE", "BASH_FUNC_conda"))
+    }
+    return inherited | {"PATH": f"{conda().parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+
+
+def python(name: str) -> Path:
+    """The interpreter of envs/<name>.yaml, built if need be."""
+    recipe = b"".join(path.read_bytes() for path in sorted((WORKFLOW / "envs").glob(f"{name}.*")))
+    pointer = CACHE / f"{name}-{hashlib.sha256(recipe).hexdigest()[:12]}.prefix"
+    with FileLock(CACHE / "envs.lock"):
+        if not (pointer.exists() and Path(pointer.read_text()).exists()):
+            print(f"Building the '{name}' environment (once; a few minutes).", file=sys.stderr)
+            build = subprocess.run(
+                [
+                    *SNAKEMAKE,
+                    pointer.name,
+                    *("--snakefile", WORKFLOW / "envs" / "locate.smk", "--directory", CACHE),
+                    *("--cores", "1", "--force", "--nolock", "--use-conda", "--conda-prefix", ENVIRONMENTS),
+                ],
+                env=variables(),
+                cwd=CACHE,
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            if build.returncode:
+                raise InputError(f"The '{name}' environment could not be built:\n{build.stderr}")
+    return Path(pointer.read_text()) / "bin" / "python"

@@ -1,0 +1,1 @@
+"""Exported models, and prediction with them."""

@@ -1,0 +1,113 @@
+"""The one training loop: seeded, on any device, keeping the epoch that validates best."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from nodulelab.evaluation.ranking import auc
+from nodulelab.job import log
+from nodulelab.networks.network import Network, half_precision
+
+PROGRESS_EVERY_S = 10
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`merit` is the validation AUC, or minus the loss for a network that does not classify."""
+
+    network: Network
+    history: pd.DataFrame
+    epoch: int
+    merit: float | None
+    diverged: str | None
+
+
+def _epoch(
+    network: Network,
+    images: torch.Tensor,
+    targets: torch.Tensor,
+    batch_size: int,
+    schedule: torch.optim.lr_scheduler.LRScheduler,
+) -> float:
+    network.train()
+    total = torch.zeros((), device=images.device)
+    batches = torch.randperm(len(images)).to(images.device).tensor_split(math.ceil(len(images) / batch_size))
+    for rows in batches:
+        batch = images[rows]
+        with half_precision(images.device):
+            loss = network.loss(network(batch)[1], batch, targets[rows])
+        schedule.optimizer.zero_grad()
+        loss.backward()
+        schedule.optimizer.step()
+        schedule.step()
+        total += loss.detach()
+    return total.item() / len(batches)
+
+
+def _schedule(network: Network, settings: Mapping[str, Any], steps: int) -> torch.optim.lr_scheduler.LRScheduler:
+    optimiser = torch.optim.AdamW(
+        network.parameters(), settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
+    )
+
+    def factor(step: int) -> float:
+        if settings["schedule"] == "constant":
+            return 1.0
+        return min((step + 1) / (0.15 * steps + 1), 1.0) * (1 + math.cos(math.pi * step / steps)) / 2
+
+    return torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
+
+
+def train(
+    images: np.ndarray,
+    labels: np.ndarray,
+    validating: np.ndarray,
+    settings: Mapping[str, Any],
+    seed: int,
+    device: torch.device,
+) -> Trained:
+    """Fit on the rows that are not `validating`. Test patients never get here."""
+    torch.manual_seed(seed)
+    # Adam's averages for dead units decay into denormal numbers, which are very slow.
+    torch.set_flush_denormal(True)
+    classes, codes = np.unique(labels, return_inverse=True)
+    (fit_images, fit_targets), (held_images, held_targets) = (
+        (torch.from_numpy(images[rows]).to(device), torch.from_numpy(codes[rows]).to(device))
+        for rows in (~validating, validating)
+    )
+    network = Network(settings, images.shape[1:], len(classes)).to(device)
+    spread, mean = torch.std_mean(fit_images, (0, 2, 3))
+    network.mean[:, 0, 0], network.spread[:, 0, 0] = mean, spread.clamp(min=1e-6)
+    epochs = settings["epochs"]
+    schedule = _schedule(network, settings, epochs * math.ceil(len(fit_images) / settings["batch_size"]))
+
+    history, best, kept, weights, constant = [], -math.inf, 0, {}, False
+    shown = time.monotonic()
+    for epoch in range(1, epochs + 1):
+        loss = _epoch(network, fit_images, fit_targets, settings["batch_size"], schedule)
+        with half_precision(device):
+            outputs = network.infer(held_images)[1]
+        held_loss = network.loss(outputs, held_images, held_targets).item()
+        area = math.nan if network.reconstructs else auc(labels[validating], network.raw_scores(outputs))
+        history.append({"epoch": epoch, "train_loss": loss, "validation_loss": held_loss, "validation_auc": area})
+        if not math.isfinite(loss + held_loss):
+            return Trained(
+                network, pd.DataFrame(history), epoch, None, f"the loss became infinite or NaN in epoch {epoch}"
+            )
+        merit = -held_loss if network.reconstructs else area
+        if merit > best:
+            best, kept, constant = merit, epoch, bool((outputs == outputs.mode(0).values).all(1).float().mean() > 0.95)
+            weights = {name: value.clone() for name, value in network.state_dict().items()}
+        if epoch == epochs or time.monotonic() - shown > PROGRESS_EVERY_S:
+            shown = time.monotonic()
+            log.info("epoch %d/%d: loss %.3f, validation loss %.3f and AUC %.3f", epoch, epochs, loss, held_loss, area)
+
+    network.load_state_dict(weights)
+    if constant:
+        return Trained(network, pd.DataFrame(history), kept, None, "it gives nearly every image the same output")
+    return Trained(network, pd.DataFrame(history), kept, best, None)

@@ -1,0 +1,1 @@
+"""From a config to the jobs of a run. Runs beside Snakemake, so it imports no numerical library."""

@@ -1,0 +1,128 @@
+"""Which files a run makes, and which settings each of them depends on."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nodulelab.errors import stop_on
+from nodulelab.planning.settings import Settings, resolve
+
+
+def crop_name(crop: Mapping[str, Any]) -> str:
+    spacing = f"{crop['spacing_mm']}mm" if crop["spacing_mm"] else "native"
+    return f"{crop['view']}-{crop['size_px']}px-{spacing}"
+
+
+def channel_settings(network: Mapping[str, Any]) -> dict[str, Settings]:
+    """The maps that a network takes beside the grey image."""
+    shared = {key: network[key] for key in ("crop", "window_hu", "region")}
+    return {
+        kind: shared
+        | {"kind": kind}
+        | {key.removeprefix(f"{kind}_"): value for key, value in network.items() if key.startswith(f"{kind}_")}
+        for kind in network["channels"].split("+")
+        if kind != "grey"
+    }
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: Settings
+
+    def __getitem__(self, key: str) -> Any:
+        return self.settings[key]
+
+    @property
+    def leaks(self) -> bool:
+        return self["split"]["protocol"] == "leaking"
+
+    @property
+    def folds(self) -> list[tuple[int, int]]:
+        split = self["split"]
+        folds = range(split["folds"] if split["scheme"] == "kfold" else 1)
+        return [(repeat, fold) for repeat in range(split["repeats"]) for fold in folds]
+
+    @property
+    def variants(self) -> dict[str, Settings]:
+        return {name: variant for variants in self["networks"].values() for name, variant in variants.items()}
+
+    def trained_as(self, variant: str) -> str:
+        """Sweeps that pass through the same settings train them once, under the first name."""
+        variants = self.variants
+        return next(name for name, other in variants.items() if other == variants[variant])
+
+    @property
+    def network_models(self) -> dict[str, list[str]]:
+        """Each network's variants to choose among; every variant of a sweep is also a model of its own."""
+        models = {}
+        for name, variants in self["networks"].items():
+            scoring = [variant for variant, settings in variants.items() if settings["architecture"] != "autoencoder"]
+            if scoring:
+                models |= {name: scoring} | {variant: [variant] for variant in scoring}
+        return models
+
+    @property
+    def used_sets(self) -> list[str]:
+        return list(dict.fromkeys(name for model in self["models"].values() for name in model["features"]))
+
+    @property
+    def used_features(self) -> dict[str, Settings]:
+        return {name: self["features"][name] for name in self.used_sets if name in self["features"]}
+
+    @property
+    def pictures(self) -> list[Settings]:
+        """Every network and feature set that looks at a crop."""
+        return [entry for entry in (*self.variants.values(), *self.used_features.values()) if "crop" in entry]
+
+    @property
+    def needs(self) -> Settings:
+        features = self.used_features.values()
+        optional = "optional" if any(entry["region"] != "whole" for entry in self.pictures) else None
+        sized = [name for name, entry in self.used_features.items() if entry["kind"] == "size"]
+        return {
+            "columns": [column for entry in features for column in entry.get("columns", [])],
+            "masks": "required" if any(entry["kind"] == "radiomics" for entry in features) else optional,
+            "size": any(
+                set(sized) & set(model["features"]) for name, model in self["models"].items() if name != "size"
+            ),
+        }
+
+
+class Plan:
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        cohorts, studies = resolve(config)
+        self.studies = {name: Study(settings) for name, settings in studies.items()}
+        self.cohorts = {
+            name: cohort
+            for name, cohort in cohorts.items()
+            if any(name in (study["cohort"], study["external"]) for study in studies.values())
+        }
+        for cohort in self.cohorts.values():
+            if "path" in cohort:
+                cohort["path"] = str(Path(cohort["path"].replace("\\", "/")).expanduser())
+        stop_on(
+            [
+                f"config.cohorts.{name}.path: {Path(cohort['path']).absolute()} does not exist."
+                for name, cohort in self.cohorts.items()
+                if "path" in cohort and not Path(cohort["path"]).exists()
+            ]
+        )
+        self.crops: dict[str, Settings] = {}
+        self.cached: dict[str, tuple[Settings, list[str]]] = {}
+        for study in self.studies.values():
+            for entry in study.pictures:
+                self.crops[crop_name(entry["crop"])] = entry["crop"]
+                for computed in [entry] if "kind" in entry else channel_settings(entry).values():
+                    self.cached[self.key(study, computed)] = computed, study["balance"]["copies"]
+
+    @staticmethod
+    def key(study: Study, settings: Mapping[str, Any]) -> str:
+        """Names a cached feature set or channel after its settings, so that studies which agree share it."""
+        text = json.dumps([settings, study["balance"]["copies"]], sort_keys=True)
+        return f"{settings['kind']}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+    def shards(self, cohort: str) -> range:
+        return range(self.cohorts[cohort]["shards"])

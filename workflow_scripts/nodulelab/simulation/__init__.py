@@ -1,0 +1,1 @@
+"""Simulated chest CT cohorts, written in the real file formats."""

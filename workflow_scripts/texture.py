@@ -1,0 +1,12 @@
+import pandas as pd
+
+from nodulelab.features.catalogue import feature_table
+from nodulelab.imaging.crops import Crops
+from nodulelab.job import job
+
+with job(snakemake):
+    crops, settings = Crops.load([snakemake.input.crops]), snakemake.params.settings
+    table = feature_table(crops, settings)
+    table.to_parquet(snakemake.output.table)
+    copies = [feature_table(crops, settings, copy).assign(copy=copy) for copy in snakemake.params.copies]
+    pd.concat(copies or [table[:0].assign(copy="")], ignore_index=True).to_parquet(snakemake.output.copies)

@@ -1,0 +1,34 @@
+import numpy as np
+import torch
+
+from nodulelab.evaluation.ranking import raw_table
+from nodulelab.job import job, log, write_json
+from nodulelab.networks.inputs import stored_inputs
+from nodulelab.networks.network import prepare_device
+from nodulelab.networks.trainer import train
+from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION, read_fold
+
+with job(snakemake):
+    repeat, fold, settings = int(snakemake.wildcards.repeat), int(snakemake.wildcards.fold), snakemake.params.network
+    samples = read_fold(snakemake.input.samples, repeat, fold)
+    seen, held = samples[samples["role"] != TEST], samples[samples["role"] != TRAIN]
+    device = prepare_device(snakemake.threads)
+    seed = int(np.random.SeedSequence([snakemake.params.seed, repeat, fold]).generate_state(1)[0])
+    images = stored_inputs(snakemake.input, seen, settings)
+    trained = train(images, seen["label"].to_numpy(), (seen["role"] == VALIDATION).to_numpy(), settings, seed, device)
+
+    network = trained.network
+    if trained.diverged:
+        log.warning("The network diverged, and is not scored: %s.", trained.diverged)
+    if trained.diverged or network.reconstructs:
+        scores = raw_table(held[:0], np.empty((0, 1)))
+    else:
+        outputs = network.infer(torch.from_numpy(stored_inputs(snakemake.input, held, settings)))[1]
+        scores = raw_table(held, network.raw_scores(outputs))
+    scores.to_parquet(snakemake.output.scores)
+    network.save(snakemake.output.weights)
+    trained.history.assign(repeat=repeat, fold=fold).to_parquet(snakemake.output.history)
+    write_json(
+        snakemake.output.summary,
+        {"merit": trained.merit, "epoch": trained.epoch, "diverged": trained.diverged, "device": device.type},
+    )
