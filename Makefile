@@ -11,7 +11,7 @@ setup: $(HOST)/nodulelab
 	$(HOST)/nodulelab setup
 	ln -sf "$$($(HOST)/python -c 'from nodulelab.launcher.environments import conda; print(conda())')" $(HOST)/conda
 
-test: $(TEST)/pytest
+test: setup $(TEST)/pytest
 	$(TEST)/pytest $(ARGS)
 
 lint: $(TEST)/pytest

@@ -10,10 +10,22 @@ include: "rules/split.smk"
 include: "rules/texture.smk"
 include: "rules/train.smk"
 include: "rules/classify.smk"
+include: "rules/evaluate.smk"
+include: "rules/export.smk"
+include: "rules/report.smk"
 
 
 rule all:
-    input:
-        each_study(rules.classify_model.output.scores, model=lambda study: study["models"]),
-        every_training(),
     default_target: True
+    input:
+        rules.quality.input,
+        rules.report.input,
+        rules.export.input,
+
+
+onsuccess:
+    print_headlines()
+
+
+onerror:
+    print_errors()

@@ -1,10 +1,12 @@
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 
 from nodulelab import fingerprints
 from nodulelab.errors import InputError
+from nodulelab.job import ERROR_PREFIX
 from nodulelab.locations import ENVIRONMENTS, WORKFLOW
 from nodulelab.planning.dependencies import library
 from nodulelab.planning.plan import Plan, channel_settings, crop_name
@@ -18,6 +20,7 @@ if not workflow.config_settings.configfiles:
 if workflow.deployment_settings.conda_prefix is None:
     workflow.deployment_settings.conda_prefix = ENVIRONMENTS
 
+started = time.time()
 try:
     plan = Plan(config)
 except InputError as error:
@@ -51,7 +54,7 @@ def each_study(pattern, **names):
 
 
 def each_fold(study, pattern, **names):
-    files = (expand(pattern, study=study["name"], repeat=r, fold=f, **names) for r, f in study.folds)
+    files = (expand(pattern, study=study["name"], repeat=r, fold=f, **names) for r, f in study.folds.values())
     return list(dict.fromkeys(file for some in files for file in some))
 
 
@@ -146,3 +149,78 @@ def set_files(wildcards):
         if name in study["networks"]
     }
     return embeddings | feature_files(study)
+
+
+def classifier_files(output):
+    return lambda wildcards: expand(rules.classify_model.output[output], model=study_of(wildcards)["models"], **wildcards)
+
+
+def classifier_folders(wildcards):
+    files = classifier_files("scores")(wildcards)
+    return {name: str(Path(file).parent) for name, file in zip(study_of(wildcards)["models"], files)}
+
+
+def folders_by_fold(study, variants):
+    return {name: network_folders(study, variants, *fold) for name, fold in study.folds.items()}
+
+
+def network_model_folders(wildcards):
+    study = study_of(wildcards)
+    return {name: folders_by_fold(study, variants) for name, variants in study.network_models.items()}
+
+
+def model_parts(wildcards):
+    """What goes into each exported model."""
+    study, classifiers = study_of(wildcards), classifier_folders(wildcards)
+    networks = {
+        name: {
+            "folders": folders_by_fold(study, variants),
+            "variants": {key: {"settings": each, "maps": channel_settings(each)} for key, each in variants.items()},
+        }
+        for name, variants in study["networks"].items()
+    }
+    inputs = {name: study["models"][name]["features"] if name in classifiers else [name] for name in study.named_models}
+    return {
+        name: {
+            "classifier": classifiers.get(name),
+            "inputs": sets,
+            "networks": {key: networks[key] for key in sets if key in networks},
+            "features": {key: study["features"][key] for key in sets if key not in networks},
+        }
+        for name, sets in inputs.items()
+    }
+
+
+def report_inputs(wildcards):
+    study = study_of(wildcards)
+    own = [
+        rules.split_study.output.selection,
+        rules.calibrate_study.output.predictions,
+        *rules.evaluate_study.output,
+        *rules.explain_study.output,
+        *(rules.read_cohort.output[name] for name in ("nodules", "excluded", "locations")),
+    ]
+    external = [*rules.predict_external.output, *rules.evaluate_external.output] if study["external"] else []
+    return {
+        "tables": expand(own, cohort=study["cohort"], **wildcards),
+        "external": expand(external, **wildcards),
+        "trainings": training_files(study),
+        "histories": training_files(study, "history"),
+        "crops": sorted({file for entry in study.pictures for file in crop_files(study["cohort"], entry["crop"])}),
+    }
+
+
+def print_headlines():
+    for name in plan.studies:
+        headline, page = (Path(rules.report_study.output[key].format(study=name)) for key in ("headline", "page"))
+        if headline.exists():
+            print(f"\nStudy {name}\n{headline.read_text(encoding='utf-8')}Report: {page}", file=sys.stderr)
+
+
+def print_errors():
+    """Repeat what this run's failed jobs said, below all that Snakemake prints about them."""
+    for path in sorted(Path("results/logs").rglob("*.log")):
+        if path.stat().st_mtime >= started:
+            _, found, message = path.read_text(encoding="utf-8").partition(ERROR_PREFIX)
+            if found:
+                print(f"\nnodulelab stopped ({path}):\n{message}", file=sys.stderr)

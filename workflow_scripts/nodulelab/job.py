@@ -13,6 +13,8 @@ from typing import Any
 
 from nodulelab.errors import InputError
 
+ERROR_PREFIX = "Stopped: "
+
 log = logging.getLogger("nodulelab")
 
 
@@ -41,10 +43,10 @@ def job(snakemake: Any) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        log.error("Error: %s", error)
+        log.error("%s%s", ERROR_PREFIX, error)
         sys.exit(1)
     except Exception:
-        log.exception("This is a fault in nodulelab or in the machine, not in your input:")
+        log.exception("%sthe job failed unexpectedly.", ERROR_PREFIX)
         sys.exit(1)
     if snakemake.params.get("leaks"):
         _mark_leaking([path for path in snakemake.output if path.endswith(".parquet")])

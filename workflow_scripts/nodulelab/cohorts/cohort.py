@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from nodulelab.cohorts.classes import class_counts
 from nodulelab.cohorts.ledger import Ledger
 from nodulelab.errors import InputError, bullets, stop_on
 from nodulelab.job import log
@@ -42,6 +42,7 @@ class Cohort:
     readings: pd.DataFrame
     notes: list[str]
     watched: list[str]
+    listed: list[str]
 
 
 def _shared_images(rows: pd.DataFrame) -> list[str]:
@@ -70,7 +71,7 @@ def _astray(rows: pd.DataFrame, excluded: pd.DataFrame, settings: Mapping[str, A
     ]
     found += outside["reason"].tolist()
     total = len(points) + len(outside)
-    if len(found) <= MOST_ASTRAY * total or (len(found) == 1 and total > 1):
+    if len(found) <= MOST_ASTRAY * total or len(found) < max(2, min(3, total)):
         return []
     hints = {
         "lps": "LPS millimetres (DICOM, ITK)",
@@ -93,21 +94,13 @@ def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
     return []
 
 
-def class_names(table: pd.DataFrame) -> pd.Series:
-    """A nodule's class for the counts, before any study's label rule."""
-    mean = table["ratings"].map(lambda ratings: np.mean(ratings) if np.ndim(ratings) and len(ratings) else np.nan)
-    rated = np.floor(mean.astype(float) + 0.5).map("rated {:.0f}".format).where(mean.notna(), "unlabelled")
-    return table["label"].map({0: "label 0", 1: "label 1"}).astype(object).fillna(rated)
-
-
 def _announce(cohort: Cohort) -> None:
     log.info("%s nodules of %s patients", f"{len(cohort.nodules):,}", f"{cohort.nodules['patient_id'].nunique():,}")
     for note in cohort.notes:
         log.info("%s", note)
     for kind, rows in cohort.excluded.groupby("kind", sort=False):
-        classes = ", ".join(f"{count:,} {name}" for name, count in class_names(rows).value_counts().items())
         reasons = rows["reason"][rows["fault"]].tolist()
-        log.warning("Left out, %s: %s%s", kind, classes, f"\n{bullets(reasons, 10)}" if reasons else "")
+        log.warning("Left out, %s: %s%s", kind, class_counts(rows), f"\n{bullets(reasons, 10)}" if reasons else "")
 
 
 def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = True, threads: int = 1) -> Cohort:
@@ -117,7 +110,8 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
     if settings["format"] != "table" and not path.is_dir():
         raise InputError(f"{path} must be a folder for the format {settings['format']}.")
     ledger: Ledger = importlib.import_module(FORMATS[settings["format"]]).read(path, settings, labelled, threads)
-    rows = pd.DataFrame(ledger.nodules)
+    order = {nodule_id: position for position, nodule_id in enumerate(ledger.listed)}
+    rows = pd.DataFrame(sorted(ledger.nodules, key=lambda row: order.get(row["nodule_id"], 0)))
     first = [*NODULE_COLUMNS, *PRIVATE_COLUMNS, "where"]
     rows = rows.reindex(columns=[*first, *rows.columns.difference(first, sort=False)])
     excluded = pd.DataFrame(ledger.excluded, columns=EXCLUDED_COLUMNS).astype({"fault": bool, "reason": str})
@@ -136,6 +130,7 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
         readings=pd.DataFrame(ledger.readings) if ledger.readings else pd.DataFrame(columns=["nodule_id", "reader"]),
         notes=ledger.notes,
         watched=ledger.watched,
+        listed=ledger.listed,
     )
     _announce(cohort)
     return cohort

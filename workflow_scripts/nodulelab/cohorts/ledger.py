@@ -18,7 +18,10 @@ AXES = "xyz"
 
 @dataclass
 class Ledger:
-    """A row's `where` says where the user wrote it; `problems` stop the run."""
+    """A row's `where` says where the user wrote it, and `listed` gives the ids in the user's order.
+
+    `problems` stop the run. A change to a `watched` path makes the next run read the cohort again.
+    """
 
     nodules: list[Row] = field(default_factory=list)
     excluded: list[Row] = field(default_factory=list)
@@ -26,6 +29,7 @@ class Ledger:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     watched: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)
 
     def merge(self, other: "Ledger") -> None:
         for part in fields(self):

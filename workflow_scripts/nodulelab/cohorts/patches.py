@@ -47,6 +47,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
 
     ledger = Ledger(watched=[str(archive), str(sheet.path)])
     table = ledger.sample_negatives(table, settings.get("negatives_per_positive"), settings.get("seed", 0))
+    ledger.listed = table["nodule_id"].tolist()
     centre = np.array([0, *np.array(images.shape[1:]) // 2])
     for number, row in table.to_dict("index").items():
         try:

@@ -149,7 +149,7 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
         raise InputError(f"{path} does not exist." if not path.exists() else f"{path} is a folder, not a table.")
     if path.stat().st_size > limits.TABLE_BYTES:
         raise InputError(f"{path} is larger than the limit for a table, {limits.TABLE_BYTES // 2**20} MB.")
-    spelling = {name.replace("_", ""): name for name in (*required, "nodule_id", "patient_id", "series_uid")}
+    spelling = {name.replace("_", ""): name for name in ("nodule_id", "patient_id", "series_uid", *required)}
     closest: list[str] = []
     try:
         for rows in _readings(path):

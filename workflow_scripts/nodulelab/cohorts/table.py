@@ -107,14 +107,13 @@ def _place_in_scan(rows: list[Row], coordinates: str) -> Ledger:
 
 
 def place_rows(table: pd.DataFrame, coordinates: str, ledger: Ledger, threads: int) -> None:
-    """Open each image once and place its nodules, keeping the table's order."""
+    """Open each image once and place its nodules."""
     scans: dict[tuple[str, str], list[Row]] = {}
     for row in table.to_dict("records"):
         scans.setdefault((row["image"], row.get("series_uid", "")), []).append(row)
     for part in side_by_side(_place_in_scan, [(rows, coordinates) for rows in scans.values()], threads):
         ledger.merge(part)
-    order = {nodule_id: position for position, nodule_id in enumerate(table["nodule_id"])}
-    ledger.nodules.sort(key=lambda row: order[row["nodule_id"]])
+    ledger.listed = table["nodule_id"].tolist()
 
 
 def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:

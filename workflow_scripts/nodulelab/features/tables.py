@@ -13,7 +13,10 @@ KEY = ["nodule_id", "copy"]
 
 
 def categories(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.casefold().where(column.notna())
+    """A column's values as text, whatever their case."""
+    return column.map(
+        lambda value: value.casefold() if isinstance(value, str) else f"{value:.15g}", na_action="ignore"
+    ).astype(str)
 
 
 def tabular_features(nodules: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:

@@ -27,6 +27,7 @@ FIELDS = {
     "PixelSpacing": 0x00280030,
 }
 PIXEL_DATA = 0x7FE00010
+CT_IMAGE = b"1.2.840.10008.5.1.4.1.1.2"
 UNDEFINED_LENGTH = 0xFFFFFFFF
 END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
 IMPLICIT, BIG_ENDIAN, DEFLATED = b"1.2.840.10008.1.2", b"1.2.840.10008.1.2.2", b"1.2.840.10008.1.2.1.99"
@@ -71,10 +72,11 @@ def _raw_fields(file: BinaryIO) -> tuple[dict[int, bytes], bool, str]:
             pixel_length = length
         return pixel_length is not None
 
-    syntax = None
+    kind = b""
     if file.read(132)[128:] == b"DICM":
-        meta = data_element_generator(file, False, True, stop_when=lambda tag, _vr, _n: tag >> 16 != 2)
-        syntax = {int(element.tag): element.value for element in meta}.get(0x00020010, b"").strip(b"\0 ")
+        elements = data_element_generator(file, False, True, stop_when=lambda tag, _vr, _n: tag >> 16 != 2)
+        meta = {int(element.tag): (element.value or b"").strip(b"\0 ") for element in elements}
+        syntax, kind = meta.get(0x00020010, b""), meta.get(0x00020002, b"")
     else:
         file.seek(0)
         start = file.read(6)
@@ -91,12 +93,17 @@ def _raw_fields(file: BinaryIO) -> tuple[dict[int, bytes], bool, str]:
     wanted: Any = list(FIELDS.values())
     elements = data_element_generator(file, syntax == IMPLICIT, syntax != BIG_ENDIAN, at_pixels, specific_tags=wanted)
     fields = {int(element.tag): element.value or b"" for element in elements}
+    if pixel_length is None:
+        # A report or a DICOMDIR has no pixels; a CT image without them has lost its end.
+        if kind[: len(CT_IMAGE)] == CT_IMAGE[: len(kind)]:
+            raise EOFError("it is cut short")
+        return {}, True, "little"
     position, end = file.tell(), file.seek(0, os.SEEK_END)
     if pixel_length == UNDEFINED_LENGTH:
         file.seek(max(position, end - 4096))
         complete = END_OF_FRAGMENTS in file.read()
     else:
-        complete = pixel_length is not None and end - position >= pixel_length + 8
+        complete = end - position >= pixel_length + 8
     return fields, complete, "big" if syntax == BIG_ENDIAN else "little"
 
 
@@ -112,8 +119,6 @@ def _frames(path: str) -> list[Frame]:
 
     if text("Modality") not in ("CT", "") or "LOCALIZER" in text("ImageType"):
         return []
-    if not complete and not text("SeriesInstanceUID") and fields:
-        raise EOFError("it is cut short")
     rows, columns = (int.from_bytes(fields.get(FIELDS[n], b""), byte_order) for n in ("Rows", "Columns"))  # type: ignore[arg-type]
     frame = Frame(
         path=path,

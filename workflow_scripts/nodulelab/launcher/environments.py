@@ -37,6 +37,10 @@ async def _install_conda(prefix: Path) -> None:
         ["conda-forge"], [f"conda={CONDA_VERSION}"], virtual_packages=rattler.VirtualPackage.detect()
     )
     await rattler.install(records, prefix, show_progress=False)
+    # Every job starts conda twice, and without bytecode each start takes three times as long.
+    subprocess.run(
+        [prefix / "bin" / "python", "-m", "compileall", "-qq", "-j0", prefix / "lib"], capture_output=True, check=False
+    )
     (prefix / ".condarc").write_text("channels: [conda-forge]\nchannel_priority: strict\n")
 
 

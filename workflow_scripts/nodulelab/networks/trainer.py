@@ -15,6 +15,8 @@ from nodulelab.job import log
 from nodulelab.networks.network import Network, half_precision
 
 PROGRESS_EVERY_S = 10
+# Once every ReLU of a layer is dead no gradient reaches it, and the network does not come back.
+LIFELESS_EPOCHS = 3
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def train(
     epochs = settings["epochs"]
     schedule = _schedule(network, settings, epochs * math.ceil(len(fit_images) / settings["batch_size"]))
 
-    history, best, kept, weights, constant = [], -math.inf, 0, {}, False
+    history, best, kept, weights, lifeless = [], -math.inf, 0, {}, 0
     shown = time.monotonic()
     for epoch in range(1, epochs + 1):
         loss = _epoch(network, fit_images, fit_targets, settings["batch_size"], schedule)
@@ -95,19 +97,22 @@ def train(
         held_loss = network.loss(outputs, held_images, held_targets).item()
         area = math.nan if network.reconstructs else auc(labels[validating], network.raw_scores(outputs))
         history.append({"epoch": epoch, "train_loss": loss, "validation_loss": held_loss, "validation_auc": area})
+        lifeless = lifeless + 1 if (outputs == outputs.mode(0).values).all(1).float().mean() > 0.95 else 0
+        diverged = None
         if not math.isfinite(loss + held_loss):
-            return Trained(
-                network, pd.DataFrame(history), epoch, None, f"the loss became infinite or NaN in epoch {epoch}"
-            )
+            diverged = f"the loss was infinite or NaN in epoch {epoch}"
+        elif lifeless >= LIFELESS_EPOCHS or (lifeless and epoch == epochs):
+            diverged = f"from epoch {epoch - lifeless + 1} on, nearly every image got the same output"
+        if diverged:
+            return Trained(network, pd.DataFrame(history), epoch, None, diverged)
+
         merit = -held_loss if network.reconstructs else area
-        if merit > best:
-            best, kept, constant = merit, epoch, bool((outputs == outputs.mode(0).values).all(1).float().mean() > 0.95)
+        if merit > best and not lifeless:
+            best, kept = merit, epoch
             weights = {name: value.clone() for name, value in network.state_dict().items()}
         if epoch == epochs or time.monotonic() - shown > PROGRESS_EVERY_S:
             shown = time.monotonic()
             log.info("epoch %d/%d: loss %.3f, validation loss %.3f and AUC %.3f", epoch, epochs, loss, held_loss, area)
 
     network.load_state_dict(weights)
-    if constant:
-        return Trained(network, pd.DataFrame(history), kept, None, "it gives nearly every image the same output")
     return Trained(network, pd.DataFrame(history), kept, best, None)

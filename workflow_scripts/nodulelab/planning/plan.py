@@ -40,10 +40,10 @@ class Study:
         return self["split"]["protocol"] == "leaking"
 
     @property
-    def folds(self) -> list[tuple[int, int]]:
+    def folds(self) -> dict[str, tuple[int, int]]:
         split = self["split"]
         folds = range(split["folds"] if split["scheme"] == "kfold" else 1)
-        return [(repeat, fold) for repeat in range(split["repeats"]) for fold in folds]
+        return {f"r{repeat}f{fold}": (repeat, fold) for repeat in range(split["repeats"]) for fold in folds}
 
     @property
     def variants(self) -> dict[str, Settings]:
@@ -63,6 +63,11 @@ class Study:
             if scoring:
                 models |= {name: scoring} | {variant: [variant] for variant in scoring}
         return models
+
+    @property
+    def named_models(self) -> list[str]:
+        """The models that may be put forward and are exported: all but a sweep's single variants."""
+        return [*(name for name in self["networks"] if name in self.network_models), *self["models"]]
 
     @property
     def used_sets(self) -> list[str]:

@@ -51,7 +51,7 @@ def _as_meant(value: Any, schema: Schema) -> Any:
         with suppress(ValueError):
             value = float(value.replace(",", ".") if value.startswith("0,") else value)
     if isinstance(value, float):
-        return str(value) if not isfinite(value) else int(value) if value.is_integer() else value
+        return str(value) if not isfinite(value) else int(value) if value.is_integer() and abs(value) < 1e15 else value
     return str(value) if kinds == "string" and type(value) is int else value
 
 

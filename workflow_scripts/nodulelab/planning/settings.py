@@ -79,6 +79,7 @@ def _study(given: Mapping[str, Any], number: int, cohorts: Mapping[str, Any], pr
         return study
     study = settle(_inheriting(full, study, schema), schema, where, problems)
     del study["training"]
+    study["tsne"] = [name for name in study["tsne"] if full.get("networks", {}).get(name, True) is not None]
     for name, network in study["networks"].items():
         variants = _variants(name, network, schema["properties"]["networks"]["additionalProperties"])
         study["networks"][name] = dict(variant for _, variant in zip(range(MOST_VARIANTS + 1), variants, strict=False))

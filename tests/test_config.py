@@ -1,0 +1,75 @@
+import pytest
+import yaml
+from builders import ROOT
+
+from nodulelab.errors import InputError
+from nodulelab.planning.plan import Plan
+from nodulelab.planning.settings import preset_names
+
+COHORTS = {"c": {"format": "lidc", "simulate": {}}}
+
+
+def study(preset="multichannel_cnn", cohorts=COHORTS, **settings):
+    return Plan({"cohorts": cohorts, "studies": [{"name": "s", "cohort": "c", "preset": preset} | settings]}).studies[
+        "s"
+    ]
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_every_preset_is_valid(preset):
+    assert len(study(preset).named_models) > 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"splitt": {}}, "study s: unknown key 'splitt'. Did you mean 'split'"),
+        ({"training": {"epoch": 3}}, "study s.training: unknown key 'epoch'. Did you mean 'epochs'"),
+        ({"features": {"r": {"kind": "radiomics", "binWidth": 5}}}, "features.r: unknown key 'binWidth'"),
+        ({"networks": {"cnn": {"depth": 20}}}, "networks.cnn: unknown key 'depth'"),
+        ({"preset": "texture"}, "no preset 'texture'. Did you mean 'texture_svm'"),
+        ({"cohort": "d"}, "no cohort 'd'"),
+        ({"name": "../up"}, "cannot be a name"),
+        ({"split": {"folds": "five"}}, "split.folds: 'five' is not of type 'integer'"),
+        ({"split": None}, "split: None is not of type 'object'"),
+        ({"split": {"test": 0.9}}, "next to nothing for training"),
+        ({"training": {"learning_rate": []}}, r"learning_rate: \[\] is not of type"),
+        ({"networks": {"cnn": {"kernel": [3, 15]}}}, "kernel 15 needs a crop of 60 pixels or more, not 56"),
+        ({"networks": {"cnn": {"channels": "grey+hogg"}}}, "unknown channel 'hogg'. Did you mean 'hog'"),
+        ({"models": {"m": {"classifier": "knn", "features": ["glcm"]}}}, "no feature set or network 'glcm'"),
+        ({"window_hu": [400, -1000]}, "from low to high"),
+        ({"cohorts": {"c": {"format": "lidc", "path": "nowhere"}}}, "nowhere does not exist"),
+        ({"cohorts": {"c": {"format": "table"}}}, "give a 'path'"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        study(**settings)
+
+
+def test_overrides_reach_every_network_unless_it_has_its_own():
+    settings = yaml.safe_load(
+        "{training: {learning_rate: 1e-3}, crop: {spacing_mm: '0,5'}, region: Half,"
+        " networks: {multibranch: null, cnn: {learning_rate: 0.1}}}"
+    )
+    variants = study(**settings).variants
+    assert {name: each["learning_rate"] for name, each in variants.items()} == {"cnn": 0.1, "multichannel": 0.001}
+    assert variants["cnn"]["crop"] == {"size_px": 56, "spacing_mm": 0.5, "view": "axial"}
+    assert variants["cnn"]["region"] == "half"
+
+
+def test_sweeps_train_a_repeated_setting_once():
+    sweeps = study("multichannel_cnn_sweeps")
+    assert sweeps.network_models["kernel"] == ["kernel-kernel_3", "kernel-kernel_5", "kernel-kernel_7"]
+    assert sweeps.trained_as("kernel-kernel_3") == sweeps.trained_as("maps-maps_96") == "hidden-hidden_1000"
+    assert len({sweeps.trained_as(name) for name in sweeps.variants}) == 22
+
+
+def test_the_template_is_valid_with_its_examples_switched_on(monkeypatch):
+    folder = ROOT / "workflow_scripts/nodulelab/launcher/template"
+    monkeypatch.chdir(folder)
+    lines = [
+        line.replace("# ", "", 1) if line.rstrip().endswith(("}", "s:")) else line
+        for line in (folder / "config.yaml").open()
+    ]
+    assert Plan(yaml.safe_load("".join(lines))).studies["first"].needs["columns"] == ["age", "smoking"]

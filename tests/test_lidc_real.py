@@ -1,0 +1,92 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pydicom
+import pytest
+from builders import table_cohort
+from scipy.ndimage import binary_dilation
+
+from nodulelab.cohorts import outlines
+from nodulelab.cohorts.cohort import read_cohort
+from nodulelab.cohorts.lidc_xml import RATINGS, read_annotations
+from nodulelab.imaging.cutting import cut_all
+
+
+@pytest.fixture(scope="module")
+def scans(unpacked):
+    return unpacked(*(f"lidc-scans/LIDC-IDRI-{name}.tar.xz" for name in ("0001", "0012", "0001-seg-sr")))
+
+
+@pytest.fixture(scope="module")
+def cohort(scans):
+    return read_cohort(scans, {"format": "lidc"})
+
+
+def test_all_xml_files_against_pylidc(data, unpacked):
+    files = sorted(unpacked("lidc-annotations/LIDC-XML-only.tar.gz").rglob("*.xml"))
+    annotations = read_annotations(files)
+    assert (len(files), annotations.radiographs, len(annotations.marks)) == (1319, 283, 1018)
+    assert not annotations.unreadable
+    assert not annotations.conflicts
+    assert sum(map(len, annotations.marks.values())) == 6861
+
+    spacing = pd.read_csv(data / "lidc-annotations/pylidc_series.csv", index_col="series_uid")["spacing_mm"]
+    reference = pd.read_csv(data / "lidc-annotations/pylidc_annotations.csv", dtype={"xml_nodule_id": str})
+    theirs = Counter(
+        tuple(sorted(rows[["series_uid", "xml_nodule_id", *RATINGS]].itertuples(index=False, name=None)))
+        for _, rows in reference.groupby("nodule_key")
+    )
+    ours = Counter(
+        tuple(sorted((uid, mark.name, *mark.ratings.values()) for mark in group if mark.ratings["malignancy"]))
+        for uid, marks in annotations.marks.items()
+        for group, _ in outlines.group_marks(marks, np.full(2, spacing[uid]))
+    )
+    assert Counter(sum(ours.elements(), ())) == Counter(sum(theirs.elements(), ()))
+    assert (len(reference), theirs.total()) == (6859, 2651)
+    assert (ours & theirs).total() >= 0.98 * 2651
+
+
+def test_crops_and_masks_equal_the_reference_patches(data, scans, cohort):
+    table = pd.read_csv(data / "lidc-patches/nodules.csv")
+    patches = np.load(data / "lidc-patches/patches.npz")
+    images, masks = patches["image"], patches["mask"]
+    headers = {
+        d.SOPInstanceUID: d for path in scans.rglob("000*.dcm") if (d := pydicom.dcmread(path, stop_before_pixels=True))
+    }
+    rows = table[table["series_uid"].isin(cohort.nodules["scan_id"])]
+    assert len(rows) >= 12
+    for index, row in rows.iterrows():
+        header = headers[row["sop_uid"]]
+        centre = np.array([row["first_row"], row["first_column"]]) + 35
+        xyz = np.add(header.ImagePositionPatient, [*centre[::-1] * float(header.PixelSpacing[0]), 0])
+        ours = np.linalg.norm(cohort.nodules[["x", "y", "z"]] - xyz, axis=1).argmin()
+        depths = sorted(
+            float(d.ImagePositionPatient[2]) for d in headers.values() if d.SeriesInstanceUID == row["series_uid"]
+        )
+        moved = cohort.locations.iloc[[ours]].assign(slice=depths.index(xyz[2]), row=centre[0], column=centre[1])
+        crops = cut_all(moved, 71, None, "axial")
+        assert (crops.image[0, 0] == images[index]).all()
+        assert (crops.mask[0, 0] == masks[index]).all()
+        assert cohort.nodules["diameter_mm"][ours] == pytest.approx(row["diameter_mm"], abs=0.01)
+        assert sorted(cohort.nodules["ratings"][ours]) == sorted(map(float, row["ratings"].split()))
+
+
+def test_dicom_seg_gives_the_masks_of_the_xml(scans, cohort, tmp_path):
+    series = next(scans.glob("LIDC-IDRI-0001/1.*/1.*"))
+    segmented = table_cohort(tmp_path, [{"image": series, "mask": path} for path in sorted(scans.rglob("SEG/*.dcm"))])
+
+    def painted(locations):
+        votes = np.zeros((133, 512, 512), np.uint8)
+        for row in locations.itertuples():
+            box = tuple(slice(start, start + size) for start, size in zip(row.mask_start, row.mask_shape, strict=True))
+            votes[box] += np.frombuffer(row.mask_votes, np.uint8).reshape(row.mask_shape)
+        return votes
+
+    from_seg, from_xml = painted(segmented.locations), painted(cohort.locations[:1])
+    assert from_seg.max() == from_xml.max() == 4
+    for readers in range(1, 5):
+        inner, outer = from_xml >= readers, from_seg >= readers
+        assert (outer >= inner).all()
+        # The two may differ by the outline itself, which is one pixel wide.
+        assert (outer & ~binary_dilation(inner, np.ones((1, 3, 3)))).sum() <= 0.01 * outer.sum()

@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodulelab.errors import InputError
+from nodulelab.sampling.labels import select, size_is_known
+from nodulelab.sampling.requirements import external_problems, unmet_needs
+from nodulelab.sampling.splits import make_splits
+
+RULE = {"statistic": "mean", "min_readers": 1, "rating_3": "benign", "classes": 2, "diameter_mm": None}
+SPLIT = {"scheme": "kfold", "folds": 5, "test": 0.25, "validation": 0.15, "repeats": 2, "protocol": "grouped"}
+MIRROR = {"downsample": True, "copies": ["mirror"], "copies_of": "all"}
+TURN = {"downsample": False, "copies": ["turn90", "turn180"], "copies_of": "positives"}
+NEEDS = {"columns": [], "masks": None, "size": False}
+
+
+def nodules(count=600, seed=0, prefix="p"):
+    rng = np.random.default_rng(seed)
+    patients = [f"{prefix}{number}" for number in rng.integers(count // 3, size=count)]
+    table = pd.DataFrame({"nodule_id": np.arange(count).astype(str), "patient_id": patients, "scan_id": patients})
+    labels = (rng.random(count) < 0.25).astype(int)
+    return table.assign(label=labels, ratings=[[]] * count, diameter_mm=8.0, has_mask=False, digest="")
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, [1, 0, 0, 0, 1, None]),
+        ({"statistic": "median"}, [0, 0, 0, 0, 1, None]),
+        ({"rating_3": "malignant"}, [1, 1, 1, 0, 1, None]),
+        ({"rating_3": "drop"}, [1, None, 0, 0, 1, None]),
+        ({"min_readers": 3}, [1, None, None, None, None, None]),
+        ({"classes": 5}, [4, 3, 3, 1, 5, None]),
+        ({"diameter_mm": [3, 30]}, [1, 0, 0, None, None, None]),
+    ],
+)
+def test_label_rules(change, expected):
+    table = pd.DataFrame(
+        {"ratings": [[3, 3, 3, 5], [3], [2, 3], [1], [4, 5], []], "diameter_mm": [3, 9, 30, 2.9, 31, 9]}
+    )
+    chosen = select(table.assign(label=np.nan), RULE | change)
+    assert [None if isinstance(row.reason, str) else row.label for row in chosen.itertuples()] == expected
+
+
+def test_sizes_of_one_class_neither_filter_nor_count():
+    table = nodules().assign(diameter_mm=lambda rows: np.where(rows["label"] == 1, 40, np.nan))
+    assert not size_is_known(table)
+    assert select(table, RULE | {"diameter_mm": [3, 30]})["reason"].isna().all()
+
+
+@given(st.integers(0, 999), st.sampled_from(["kfold", "holdout"]), st.sampled_from([MIRROR, TURN]))
+def test_no_split_shares_a_patient_and_copies_only_train(seed, scheme, balance):
+    table = nodules(300, seed)
+    splits, samples = make_splits(table, 2, SPLIT | {"scheme": scheme}, balance, seed)
+    for rows in (splits, samples):
+        assert rows.groupby(["repeat", "fold", "patient_id"])["role"].nunique().max() == 1
+    assert set(samples.query("copy != 'original'")["role"]) == {"train"}
+    assert len(samples.query("role != 'train'")) == len(splits.query("role != 'train'"))
+    if scheme == "kfold":
+        assert sorted(splits.query("role == 'test' and repeat == 1")["nodule_id"]) == sorted(table["nodule_id"])
+
+
+def test_shares_and_strata_hold_and_ignore_row_order_and_balancing():
+    table, split = nodules(3000), SPLIT | {"scheme": "holdout"}
+    splits, samples = make_splits(table, 2, split, MIRROR, 0)
+    for _, rows in splits.groupby(["repeat", "label"]):
+        shares = rows["role"].value_counts(normalize=True).to_dict()
+        assert shares == pytest.approx({"train": 0.6, "validation": 0.15, "test": 0.25}, abs=0.01)
+    assert (
+        splits.query("repeat == 0")["role"].to_numpy() != splits.query("repeat == 1")["role"].to_numpy()
+    ).mean() > 0.4
+    positives = len(splits.query("repeat == 0 and role == 'train' and label == 1"))
+    assert samples.query("repeat == 0 and role == 'train'")["label"].value_counts().tolist() == [2 * positives] * 2
+    others, turned = make_splits(table[::-1], 2, split, TURN, 0)
+    pd.testing.assert_frame_equal(others, splits)
+    assert len(turned.query("repeat == 0 and role == 'train' and label == 1")) == 3 * positives
+
+
+def test_the_leaking_protocol_does_leak():
+    splits, _ = make_splits(nodules(), 2, SPLIT | {"protocol": "leaking", "repeats": 1}, MIRROR, 0)
+    assert (splits.query("fold == 0").groupby("nodule_id")["role"].nunique() > 1).mean() > 0.4
+
+
+def test_one_class_or_too_few_patients_stops_with_the_counts():
+    table = nodules().assign(label=0)
+    with pytest.raises(InputError, match="class 1: 0 nodules of 0 patients"):
+        make_splits(table, 2, SPLIT, TURN, 0)
+    table.loc[table.drop_duplicates("patient_id").index[:4], "label"] = 1
+    with pytest.raises(InputError, match=r"Too few patients for 5 folds.*class 1: 4 nodules of 4 patients"):
+        make_splits(table, 2, SPLIT, TURN, 0)
+
+
+@pytest.mark.parametrize(
+    ("needs", "message"),
+    [
+        ({"masks": "required"}, "needs masks"),
+        ({"columns": ["agee"]}, "no column 'agee'. Did you mean 'age'?"),
+        ({"columns": ["age"]}, "holds numbers, but nodule 599 has 'sixty'"),
+        ({"columns": ["label"]}, "cannot be a feature"),
+        ({"columns": ["stage"]}, "empty for a whole class"),
+    ],
+)
+def test_unmet_needs(needs, message):
+    table = nodules().assign(age=["60"] * 599 + ["sixty"], stage=lambda rows: rows["label"].where(rows["label"] == 1))
+    assert message in unmet_needs(table, NEEDS | needs)[0]
+
+
+@pytest.mark.parametrize("column", ["patient_id", "scan_id", "digest"])
+def test_an_external_cohort_may_share_nothing(column):
+    training, external = nodules(), nodules(prefix="q")
+    assert external_problems(training, external, RULE, NEEDS) == []
+    training.loc[0, column] = external.loc[5, column] = "shared"
+    assert "shares 1 " in external_problems(training, external, RULE, NEEDS)[0]

@@ -1,0 +1,42 @@
+# Every stage and protocol, at the smallest size that still shows something.
+cohorts:
+  candidates: {format: luna16, simulate: {patients: 12}, shards: 2}
+  scans: {format: lidc, simulate: {patients: 16}}
+  discs: {format: patches, path: discs}
+  other: {format: patches, path: other}
+studies:
+  - name: a
+    cohort: candidates
+    preset: texture_svm
+    split: {folds: 2, validation: 0.2}
+    training: {epochs: 2, learning_rate: [1e30, 0.001]}
+    models:
+      {svm_linear: null, decision_tree: null, logistic: null, naive_bayes: null, knn: null, adaboost: null,
+       random_forest: null, svm_cnn: null, svm_texture: null, svm_cnn_glcm: null, svm_cnn_glrlm: null}
+  - name: b
+    cohort: discs
+    external: other
+    preset: multichannel_cnn
+    crop: {size_px: 32}
+    split: {repeats: 2}
+    training: {epochs: 3, batch_size: 16}
+    networks: {cnn: null, multibranch: null, multichannel: {first_maps: 4, maps: 8, hidden: 16}}
+    features:
+      nodule: {kind: radiomics, classes: [shape, firstorder]}
+      clinical: {kind: columns, columns: [Age, smoking]}
+    models:
+      joined: {classifier: extra_trees, features: [multichannel, nodule, clinical], n_estimators: 20}
+  - name: leaking
+    cohort: scans
+    split: {scheme: holdout, protocol: leaking}
+    balance: {copies: [mirror]}
+    crop: {view: volume, size_px: 32, spacing_mm: 1.5}
+    features: {rim: {kind: radiomics, rim_mm: 3, classes: [firstorder]}}
+    models: {logistic: {classifier: logistic, features: [rim]}}
+  - name: five
+    cohort: discs
+    labels: {classes: 5}
+    split: {scheme: holdout}
+    crop: {size_px: 32}
+    networks: {cnn: {architecture: three_block, maps: 4, epochs: 2}}
+    tsne: [cnn]

@@ -1,0 +1,13 @@
+from nodulelab.evaluation.predictions import classifier_folds, gather, network_folds
+from nodulelab.job import job, log, write_json
+
+with job(snakemake):
+    params = snakemake.params
+    models = {name: network_folds(folders) for name, folders in params.networks.items()}
+    for name, folder in params.classifiers.items():
+        models[name] = classifier_folds(name, f"{folder}/scores.parquet", params.folds)
+    predictions, choices = gather(models, params.eligible, params.positive_share)
+    for name, reason in choices["unscored"].items():
+        log.info("%s is not scored: %s", name, reason)
+    (predictions if params.leaks else predictions.drop(columns="copy")).to_parquet(snakemake.output.predictions)
+    write_json(snakemake.output.choices, choices)

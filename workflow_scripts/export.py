@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import pandas as pd
+
+from nodulelab.job import job, read_json
+from nodulelab.models.export import describe_training, export_model
+
+with job(snakemake):
+    given, params = snakemake.input, snakemake.params
+    metrics, scored = pd.read_parquet(given.metrics), read_json(given.choices)["models"]
+    study = describe_training(pd.read_parquet(given.nodules[0]), pd.read_parquet(given.splits), params.columns) | {
+        "facts": read_json(given.facts),
+        "simulated": read_json(given.cohort[0])["simulated"],
+        "labels": params.labels,
+        "protocol": "leaking" if params.leaks else "grouped",
+    }
+    for name, parts in params.models.items():
+        if name in scored:
+            export_model(
+                Path(snakemake.output.folder, name), parts, scored[name], study, metrics[metrics["model"] == name]
+            )

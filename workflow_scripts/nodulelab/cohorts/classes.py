@@ -1,0 +1,14 @@
+"""A nodule's class for counts and captions, before any study's label rule."""
+
+import numpy as np
+import pandas as pd
+
+
+def class_names(table: pd.DataFrame) -> pd.Series:
+    mean = table["ratings"].map(lambda ratings: np.mean(ratings) if len(ratings) else np.nan).astype(float)
+    rated = np.floor(mean + 0.5).map("rated {:.0f}".format).where(mean.notna(), "unlabelled")
+    return table["label"].map({0: "with label 0", 1: "with label 1"}).astype(object).fillna(rated)
+
+
+def class_counts(table: pd.DataFrame) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in class_names(table).value_counts().sort_index().items())

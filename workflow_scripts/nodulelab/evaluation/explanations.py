@@ -1,0 +1,53 @@
+"""What the models look at: feature importance, and t-SNE of embeddings."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+
+from nodulelab.classifiers.catalogue import raw_scores
+from nodulelab.evaluation.ranking import auc
+
+MOST_POINTS = 1000
+SHUFFLES = 3
+RADIOMIC_CLASSES = "shape|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
+
+
+def family(column: str) -> str:
+    """Near-copies hide each other's importance, so directions, units and a radiomic class's features go together."""
+    return re.sub(r"(_d\d+)?_a\d+$|_\d{3,}$|=.*", "", re.sub(rf"(_(?:{RADIOMIC_CLASSES}))_.*", r"\1", column))
+
+
+def importance(pipeline: Any, table: pd.DataFrame, columns: Sequence[str], seed: int) -> pd.DataFrame:
+    """The validation AUC that is lost when one family of columns is shuffled."""
+    rows = table[table["role"] == "validation"]
+    features, labels = rows[list(columns)].to_numpy(float), rows["label"].to_numpy()
+    families = np.array([family(column) for column in columns])
+    rng = np.random.default_rng(seed)
+    intact = auc(labels, raw_scores(pipeline, features))
+    losses = []
+    for name in dict.fromkeys(families):
+        shuffled = [np.where(families == name, rng.permutation(features), features) for _ in range(SHUFFLES)]
+        areas = [auc(labels, raw) for raw in np.split(raw_scores(pipeline, np.vstack(shuffled)), SHUFFLES)]
+        losses.append(
+            {"features": str(name), "columns": int((families == name).sum()), "auc_lost": intact - np.mean(areas)}
+        )
+    return pd.DataFrame(losses)
+
+
+def projection(embedding: pd.DataFrame, samples: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Test nodules in two dimensions (`x`, `y`) and in three (`x3`, `y3`, `z3`)."""
+    test = samples[samples["role"] == "test"]
+    test = test.sample(min(len(test), MOST_POINTS), random_state=seed)[["nodule_id", "copy", "label"]]
+    values = test.merge(embedding, on=["nodule_id", "copy"]).select_dtypes("floating").to_numpy()
+    if min(values.shape) < 4 or not values.std(0).any():
+        return test[:0]
+    reduced = PCA(min(30, *values.shape), random_state=seed).fit_transform(values)
+    for names in (["x", "y"], ["x3", "y3", "z3"]):
+        tsne = TSNE(len(names), perplexity=min(30, (len(test) - 1) / 3), max_iter=500, angle=0.7, random_state=seed)
+        test[names] = tsne.fit_transform(reduced)
+    return test

@@ -1,0 +1,131 @@
+"""Scores nodules with exported models, through the same functions that made the training data.
+
+The slow libraries are imported where they are needed, since most models need only some.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodulelab.errors import InputError
+from nodulelab.evaluation.calibration import decisions, probabilities
+from nodulelab.features.tables import concatenate, tabular_features
+from nodulelab.imaging.crops import ORIGINAL, Crops
+from nodulelab.imaging.cutting import cut_all
+from nodulelab.models.folder import CLASSIFIERS, Model
+
+BATCH_NODULES = 1000
+
+
+class _Batch:
+    """Some nodules, with whatever has been computed from them; models and folds share much of it."""
+
+    def __init__(self, nodules: pd.DataFrame, locations: pd.DataFrame, threads: int) -> None:
+        self.nodules, self.locations, self.threads = nodules, locations, threads
+        self.samples = nodules[["nodule_id"]].assign(copy=ORIGINAL)
+        self._known: dict[str, Any] = {}
+
+    def _once(self, model: Model, what: object, compute: Callable[[], Any]) -> Any:
+        key = json.dumps([what, model["needs"]["masks"], model["needs"]["volumes"]], sort_keys=True)
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]
+
+    def crops(self, model: Model, settings: Mapping[str, Any]) -> Crops:
+        def compute() -> Crops:
+            # A model sees what it was trained on, even where the new cohort has more.
+            crops = cut_all(self.locations.assign(has_volume=model["needs"]["volumes"]), **settings["crop"])
+            return crops if model["needs"]["masks"] else replace(crops, mask=np.zeros_like(crops.mask))
+
+        return self._once(model, settings["crop"], compute)
+
+    def features(self, model: Model, settings: Mapping[str, Any]) -> pd.DataFrame:
+        if "crop" not in settings:
+            return tabular_features(self.nodules, settings)
+        from nodulelab.features.catalogue import feature_table
+
+        return self._once(model, settings, lambda: feature_table(self.crops(model, settings), settings))
+
+    def network(self, model: Model, name: str, stored: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
+        """The embedding and the raw scores."""
+        from nodulelab.networks.inference import run_stored
+        from nodulelab.networks.inputs import network_inputs
+
+        settings = stored["settings"]
+        crops = self.crops(model, settings)
+
+        def maps(channel: str, copy: str) -> np.ndarray:
+            from nodulelab.features.channels import channel_maps
+
+            return self._once(
+                model, stored["maps"][channel], lambda: channel_maps(crops, stored["maps"][channel], copy)
+            )
+
+        def compute() -> tuple[pd.DataFrame, np.ndarray]:
+            images = network_inputs(crops, maps, self.samples, settings)
+            weights = model.folder / stored["weights"]
+            embedding, raw = run_stored(weights, settings, model["labels"]["classes"], images, name, self.threads)
+            return self.samples.join(embedding), raw
+
+        return self._once(model, [name, model["files"][stored["weights"]]], compute)
+
+    def raw(self, model: Model, fold: str, fits: Mapping[str, Any]) -> np.ndarray:
+        networks = {
+            name: self.network(model, name, stored) for name, stored in model["folds"][fold]["networks"].items()
+        }
+        if not fits:
+            return networks[model["model"]][1]
+        from nodulelab.classifiers.catalogue import raw_scores
+
+        tables = {
+            name: networks[name][0] if name in networks else self.features(model, model["features"][name])
+            for name in model["inputs"]
+        }
+        table = concatenate(self.samples, tables, model["features"])
+        # A category that none of these nodules has is zero for all of them.
+        absent = {column: 0.0 for column in fits[fold]["columns"] if column not in table and "=" in column}
+        return raw_scores(
+            fits[fold]["pipeline"], table.assign(**absent).reindex(columns=fits[fold]["columns"]).to_numpy(float)
+        )
+
+
+def _fits(model: Model) -> Mapping[str, Any]:
+    if CLASSIFIERS not in model["files"]:
+        return {}
+    from nodulelab.classifiers.storage import load_fits
+
+    try:
+        return load_fits(model.folder / CLASSIFIERS)
+    except Exception as error:  # skops passes on whatever the stored classes raise
+        made_with = model["versions"]["scikit-learn"]
+        raise InputError(
+            f"{model.folder / CLASSIFIERS}, from scikit-learn {made_with}, cannot be loaded: {error}"
+        ) from error
+
+
+def score(
+    models: Sequence[Model], nodules: pd.DataFrame, locations: pd.DataFrame, threads: int = 1
+) -> list[pd.DataFrame]:
+    """Per model: the folds' mean `score`, the decision, and each fold's own score."""
+    fits = [_fits(model) for model in models]
+    parts: list[list[pd.DataFrame]] = [[] for _ in models]
+    located = locations.set_index("nodule_id", drop=False)
+    for start in range(0, len(nodules), BATCH_NODULES):
+        some = nodules.iloc[start : start + BATCH_NODULES].reset_index(drop=True)
+        batch = _Batch(some, located.loc[some["nodule_id"]], threads)
+        for model, fit, part in zip(models, fits, parts, strict=True):
+            folds = {
+                name: probabilities(batch.raw(model, name, fit), fold["calibration"])
+                for name, fold in model["folds"].items()
+            }
+            mean = {key: np.mean([fold[key] for fold in folds.values()], axis=0) for key in next(iter(folds.values()))}
+            own = {f"score_{name}": fold["score"] for name, fold in folds.items()}
+            part.append(some[["nodule_id"]].assign(**mean, predicted=decisions(mean, model["threshold"]), **own))
+    return [
+        pd.concat(part or [pd.DataFrame(columns=["nodule_id", "score", "predicted"])], ignore_index=True)
+        for part in parts
+    ]

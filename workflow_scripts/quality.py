@@ -1,0 +1,11 @@
+from pathlib import Path
+
+import pandas as pd
+
+from nodulelab.job import job, read_json
+from nodulelab.reporting.quality import quality_sheet
+
+with job(snakemake):
+    tables = (pd.read_parquet(snakemake.input[name]) for name in ("nodules", "excluded", "locations"))
+    page = quality_sheet(snakemake.wildcards.cohort, read_json(snakemake.input.summary), *tables)
+    Path(snakemake.output.page).write_text(page, encoding="utf-8")
