@@ -2,7 +2,7 @@ PYTHON ?= python3
 HOST := .venv/bin
 TEST := .venv-test/bin
 
-.PHONY: run setup test lint
+.PHONY: run setup test lint benchmark
 
 run: $(HOST)/nodulelab
 	$(HOST)/nodulelab run
@@ -21,6 +21,9 @@ lint: $(TEST)/pytest
 	$(TEST)/mypy
 	$(HOST)/snakefmt --check Snakefile rules envs
 	$(HOST)/snakemake --lint
+
+benchmark: $(TEST)/pytest
+	PYTHONPATH=workflow_scripts OMP_NUM_THREADS=1 $(TEST)/python -m benchmarks.speed "$(DATA)" "$(MODEL)"
 
 $(HOST)/nodulelab: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -6,3 +6,4 @@ dependencies:
   - pip
   - pip:
       - idc-index==0.13.4
+      - huggingface_hub==2.9.0

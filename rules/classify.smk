@@ -8,14 +8,14 @@ rule concatenate_fold:
         code=library("concatenate"),
     output:
         table="results/studies/{study}/features/r{repeat}f{fold}.parquet",
-    params:
-        files=set_files,
-        features=lambda wildcards: study_of(wildcards).used_features,
-        leaks=leaks,
     log:
         "results/logs/concatenate/{study}/r{repeat}f{fold}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        files=set_files,
+        features=lambda wildcards: study_of(wildcards).used_features,
+        leaks=leaks,
     script:
         "../workflow_scripts/concatenate.py"
 
@@ -29,15 +29,15 @@ rule classify_model:
         scores="results/studies/{study}/classifiers/{model}/scores.parquet",
         search="results/studies/{study}/classifiers/{model}/search.parquet",
         fits="results/studies/{study}/classifiers/{model}/fits.skops",
+    log:
+        "results/logs/classify/{study}/{model}.log",
+    conda:
+        "../envs/main.yaml"
     params:
         model=lambda wildcards: study_of(wildcards)["models"][wildcards.model],
         cross_validation=setting("cross_validation"),
         seed=setting("seed"),
         leaks=leaks,
-    log:
-        "results/logs/classify/{study}/{model}.log",
-    conda:
-        "../envs/main.yaml"
     script:
         "../workflow_scripts/classify.py"
 

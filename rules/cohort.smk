@@ -4,14 +4,14 @@ rule simulate_cohort:
         code=library("simulate"),
     output:
         folder=directory("results/simulated/{cohort}"),
-    params:
-        format=lambda wildcards: plan.cohorts[wildcards.cohort]["format"],
-        simulate=lambda wildcards: plan.cohorts[wildcards.cohort]["simulate"],
     log:
         "results/logs/simulate/{cohort}.log",
     priority: 100
     conda:
         "../envs/main.yaml"
+    params:
+        format=lambda wildcards: plan.cohorts[wildcards.cohort]["format"],
+        simulate=lambda wildcards: plan.cohorts[wildcards.cohort]["simulate"],
     script:
         "../workflow_scripts/simulate.py"
 
@@ -27,18 +27,18 @@ rule read_cohort:
         readings="results/cohorts/{cohort}/readings.parquet",
         locations="results/cohorts/{cohort}/locations.parquet",
         summary="results/cohorts/{cohort}/cohort.json",
+    log:
+        "results/logs/cohort/{cohort}.log",
+    # Bad input should stop a run before anything trains.
+    priority: 100
+    conda:
+        "../envs/main.yaml"
+    threads: 8
     params:
         path=cohort_source,
         settings=cohort_settings,
         manifest=cohort_manifest,
         revision=lambda wildcards: fingerprints.revision(cohort_manifest(wildcards)),
-    log:
-        "results/logs/cohort/{cohort}.log",
-    # Bad input should stop a run before anything trains.
-    priority: 100
-    threads: 8
-    conda:
-        "../envs/main.yaml"
     script:
         "../workflow_scripts/cohort.py"
 

@@ -103,6 +103,12 @@ def picture_files(study, variant):
     }
 
 
+def starting_weights(wildcards):
+    network = study_of(wildcards).variants[wildcards.network]
+    # Ancient: the checksum fixes its content, so fetching it again must not train anything again.
+    return [ancient(rules.weights.output.weights)] if network["architecture"] == "pretrained" else []
+
+
 def network_folders(study, variants, repeat, fold):
     pattern = str(Path(rules.train_fold.output.summary).parent)
     return {
@@ -135,7 +141,9 @@ def embedding_inputs(wildcards):
         {
             file
             for each in embedding_candidates(wildcards).values()
-            for file in flatten([f"{each['folder']}/training.json", f"{each['folder']}/weights.safetensors", *each["files"].values()])
+            for file in flatten(
+                [f"{each['folder']}/training.json", f"{each['folder']}/weights.safetensors", *each["files"].values()]
+            )
         }
     )
 
@@ -152,7 +160,9 @@ def set_files(wildcards):
 
 
 def classifier_files(output):
-    return lambda wildcards: expand(rules.classify_model.output[output], model=study_of(wildcards)["models"], **wildcards)
+    return lambda wildcards: expand(
+        rules.classify_model.output[output], model=study_of(wildcards)["models"], **wildcards
+    )
 
 
 def classifier_folders(wildcards):
@@ -170,25 +180,13 @@ def network_model_folders(wildcards):
 
 
 def model_parts(wildcards):
-    """What goes into each exported model."""
-    study, classifiers = study_of(wildcards), classifier_folders(wildcards)
-    networks = {
-        name: {
-            "folders": folders_by_fold(study, variants),
-            "variants": {key: {"settings": each, "maps": channel_settings(each)} for key, each in variants.items()},
-        }
-        for name, variants in study["networks"].items()
-    }
-    inputs = {name: study["models"][name]["features"] if name in classifiers else [name] for name in study.named_models}
-    return {
-        name: {
-            "classifier": classifiers.get(name),
-            "inputs": sets,
-            "networks": {key: networks[key] for key in sets if key in networks},
-            "features": {key: study["features"][key] for key in sets if key not in networks},
-        }
-        for name, sets in inputs.items()
-    }
+    study = study_of(wildcards)
+    return {name: study.parts(name) for name in study.named_models if name not in study["stacks"]}
+
+
+def all_network_folders(wildcards):
+    study = study_of(wildcards)
+    return {name: folders_by_fold(study, variants) for name, variants in study["networks"].items()}
 
 
 def report_inputs(wildcards):

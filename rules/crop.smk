@@ -7,13 +7,13 @@ rule crop_shard:
         code=library("crop"),
     output:
         crops="results/cohorts/{cohort}/crops/{crop}/{shard}.npz",
-    params:
-        crop=lambda wildcards: plan.crops[wildcards.crop],
-        shards=lambda wildcards: plan.cohorts[wildcards.cohort]["shards"],
     log:
         "results/logs/crop/{cohort}/{crop}/{shard}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        crop=lambda wildcards: plan.crops[wildcards.crop],
+        shards=lambda wildcards: plan.cohorts[wildcards.cohort]["shards"],
     script:
         "../workflow_scripts/crop.py"
 

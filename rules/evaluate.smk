@@ -8,17 +8,18 @@ rule calibrate_study:
     output:
         predictions="results/studies/{study}/predictions.parquet",
         choices="results/studies/{study}/choices.json",
-    params:
-        networks=network_model_folders,
-        classifiers=classifier_folders,
-        folds=lambda wildcards: list(study_of(wildcards).folds),
-        eligible=lambda wildcards: study_of(wildcards).named_models,
-        positive_share=setting("positive_share"),
-        leaks=leaks,
     log:
         "results/logs/calibrate/{study}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        networks=network_model_folders,
+        classifiers=classifier_folders,
+        folds=lambda wildcards: list(study_of(wildcards).folds),
+        stacks=setting("stacks"),
+        named=lambda wildcards: study_of(wildcards).named_models,
+        positive_share=setting("positive_share"),
+        leaks=leaks,
     script:
         "../workflow_scripts/calibrate.py"
 
@@ -33,14 +34,14 @@ rule evaluate_study:
         metrics="results/studies/{study}/metrics.parquet",
         comparisons="results/studies/{study}/comparisons.parquet",
         subgroups="results/studies/{study}/subgroups.parquet",
-    params:
-        positive_share=setting("positive_share"),
-        seed=setting("seed"),
-        leaks=leaks,
     log:
         "results/logs/evaluate/{study}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        positive_share=setting("positive_share"),
+        seed=setting("seed"),
+        leaks=leaks,
     script:
         "../workflow_scripts/evaluate.py"
 
@@ -59,15 +60,15 @@ rule explain_study:
     output:
         importance="results/studies/{study}/importance.parquet",
         tsne="results/studies/{study}/tsne.parquet",
+    log:
+        "results/logs/explain/{study}.log",
+    conda:
+        "../envs/main.yaml"
     params:
         classifiers=classifier_folders,
         tsne=setting("tsne"),
         seed=setting("seed"),
         leaks=leaks,
-    log:
-        "results/logs/explain/{study}.log",
-    conda:
-        "../envs/main.yaml"
     script:
         "../workflow_scripts/explain.py"
 

@@ -12,15 +12,18 @@ rule export_study:
         code=library("export", "reporting/templates/model_card.md"),
     output:
         folder=directory("results/studies/{study}/models"),
-    params:
-        models=model_parts,
-        labels=setting("labels"),
-        columns=lambda wildcards: study_of(wildcards).needs["columns"],
-        leaks=leaks,
     log:
         "results/logs/export/{study}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        models=lambda wildcards: study_of(wildcards).named_models,
+        parts=model_parts,
+        networks=all_network_folders,
+        classifiers=classifier_folders,
+        labels=setting("labels"),
+        columns=lambda wildcards: study_of(wildcards).needs["columns"],
+        leaks=leaks,
     script:
         "../workflow_scripts/export.py"
 
@@ -35,13 +38,13 @@ rule predict_external:
         code=library("external"),
     output:
         predictions="results/studies/{study}/external/predictions.parquet",
-    params:
-        labels=setting("labels"),
-        leaks=leaks,
     log:
         "results/logs/external/{study}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        labels=setting("labels"),
+        leaks=leaks,
     script:
         "../workflow_scripts/external.py"
 
@@ -61,4 +64,6 @@ use rule evaluate_study as evaluate_external with:
 
 rule export:
     input:
-        expand(rules.export_study.output.folder, study=[name for name, study in plan.studies.items() if study["export"]]),
+        expand(
+            rules.export_study.output.folder, study=[name for name, study in plan.studies.items() if study["export"]]
+        ),

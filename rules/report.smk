@@ -29,7 +29,10 @@ rule report_study:
         code=library("report", "reporting/templates/*.html"),
     output:
         page=report(
-            "results/studies/{study}/report.html", category="Study {study}", subcategory="Report", labels={"item": "report"}
+            "results/studies/{study}/report.html",
+            category="Study {study}",
+            subcategory="Report",
+            labels={"item": "report"},
         ),
         figures=report(
             directory("results/studies/{study}/figures"),
@@ -46,12 +49,12 @@ rule report_study:
             labels={"table": "{name}"},
         ),
         headline="results/studies/{study}/headline.txt",
-    params:
-        settings=lambda wildcards: study_of(wildcards).settings,
     log:
         "results/logs/report/{study}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        settings=lambda wildcards: study_of(wildcards).settings,
     script:
         "../workflow_scripts/report.py"
 

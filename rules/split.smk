@@ -7,17 +7,18 @@ rule split_study:
         splits="results/studies/{study}/splits.parquet",
         samples="results/studies/{study}/samples.parquet",
         selection="results/studies/{study}/selection.parquet",
-    params:
-        labels=setting("labels"),
-        split=setting("split"),
-        balance=setting("balance"),
-        seed=setting("seed"),
-        leaks=leaks,
     log:
         "results/logs/split/{study}.log",
     priority: 90
     conda:
         "../envs/main.yaml"
+    params:
+        labels=setting("labels"),
+        split=setting("split"),
+        balance=setting("balance"),
+        learn_from_ratings=setting("learn_from_ratings"),
+        seed=setting("seed"),
+        leaks=leaks,
     script:
         "../workflow_scripts/split.py"
 
@@ -30,14 +31,14 @@ rule check_study:
         code=library("check"),
     output:
         facts="results/studies/{study}/checks.json",
-    params:
-        labels=setting("labels"),
-        needs=lambda wildcards: study_of(wildcards).needs,
     log:
         "results/logs/check/{study}.log",
     priority: 95
     conda:
         "../envs/main.yaml"
+    params:
+        labels=setting("labels"),
+        needs=lambda wildcards: study_of(wildcards).needs,
     script:
         "../workflow_scripts/check.py"
 

@@ -7,13 +7,13 @@ rule texture_shard:
         table="results/cohorts/{cohort}/features/{crop}/{key}/{shard}.parquet",
         # pandas skips folders that start with an underscore, so the set's folder opens as one table.
         copies="results/cohorts/{cohort}/features/{crop}/{key}/_copies/{shard}.parquet",
-    params:
-        settings=lambda wildcards: plan.cached[wildcards.key][0],
-        copies=lambda wildcards: plan.cached[wildcards.key][1],
     log:
         "results/logs/texture/{cohort}/{crop}/{key}/{shard}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        settings=lambda wildcards: plan.cached[wildcards.key][0],
+        copies=lambda wildcards: plan.cached[wildcards.key][1],
     script:
         "../workflow_scripts/texture.py"
 
@@ -25,13 +25,13 @@ rule channels_shard:
         code=library("channels"),
     output:
         maps="results/cohorts/{cohort}/channels/{crop}/{key}/{shard}.npz",
-    params:
-        settings=lambda wildcards: plan.cached[wildcards.key][0],
-        copies=lambda wildcards: plan.cached[wildcards.key][1],
     log:
         "results/logs/channels/{cohort}/{crop}/{key}/{shard}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        settings=lambda wildcards: plan.cached[wildcards.key][0],
+        copies=lambda wildcards: plan.cached[wildcards.key][1],
     script:
         "../workflow_scripts/channels.py"
 

@@ -1,22 +1,36 @@
+rule weights:
+    """ImageNet weights from the model hub. Local, so that compute nodes need no network."""
+    output:
+        weights="results/weights/resnet18.safetensors",
+    log:
+        "results/logs/weights.log",
+    localrule: True
+    conda:
+        "../envs/download.yaml"
+    script:
+        "../workflow_scripts/weights.py"
+
+
 rule train_fold:
     """One network on one fold. One thread, so that results do not depend on --cores."""
     input:
         unpack(lambda wildcards: picture_files(study_of(wildcards), wildcards.network)),
         samples=rules.split_study.output.samples,
+        start=starting_weights,
         code=library("train"),
     output:
         weights="results/studies/{study}/networks/{network}/r{repeat}f{fold}/weights.safetensors",
         history="results/studies/{study}/networks/{network}/r{repeat}f{fold}/history.parquet",
         scores="results/studies/{study}/networks/{network}/r{repeat}f{fold}/scores.parquet",
         summary="results/studies/{study}/networks/{network}/r{repeat}f{fold}/training.json",
-    params:
-        network=lambda wildcards: study_of(wildcards).variants[wildcards.network],
-        seed=setting("seed"),
-        leaks=leaks,
     log:
         "results/logs/train/{study}/{network}/r{repeat}f{fold}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        network=lambda wildcards: study_of(wildcards).variants[wildcards.network],
+        seed=setting("seed"),
+        leaks=leaks,
     script:
         "../workflow_scripts/train.py"
 
@@ -29,13 +43,13 @@ rule embed_fold:
         code=library("embed"),
     output:
         table="results/studies/{study}/embeddings/{network}/r{repeat}f{fold}.parquet",
-    params:
-        candidates=embedding_candidates,
-        leaks=leaks,
     log:
         "results/logs/embed/{study}/{network}/r{repeat}f{fold}.log",
     conda:
         "../envs/main.yaml"
+    params:
+        candidates=embedding_candidates,
+        leaks=leaks,
     script:
         "../workflow_scripts/embed.py"
 

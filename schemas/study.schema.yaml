@@ -56,6 +56,10 @@ properties:
       downsample: {description: Sample the larger classes down to the smallest., type: boolean, default: false}
       copies: {description: Copies to add., type: array, items: {enum: [turn90, turn180, mirror]}, uniqueItems: true, default: []}
       copies_of: {description: Which nodules get them., enum: [all, positives], default: all}
+  learn_from_ratings:
+    description: Where there are ratings, networks and `rating_trees` learn those, also from nodules that the label rule leaves out.
+    type: boolean
+    default: false
   crop: &crop
     description: The crop of every feature set and network that names no other.
     type: object
@@ -126,7 +130,9 @@ properties:
     default: {}
     sweep: true
     properties: &training
-      epochs: {description: The one that validates best is kept., type: integer, minimum: 1, default: 25}
+      epochs: {description: Passes over the training rows., type: integer, minimum: 1, default: 25}
+      epoch_images: {description: A smaller training part is repeated to about this many images per epoch., type: integer, minimum: 1, default: 1}
+      keep: {description: "The epoch that validates `best`, or the `last`.", enum: [best, last], default: best}
       batch_size: {description: Images per step., type: integer, minimum: 2, default: 64}
       learning_rate: {description: Of Adam., type: number, exclusiveMinimum: 0, default: 0.001}
       weight_decay: {description: "Decoupled, as in AdamW.", type: number, minimum: 0, default: 0}
@@ -144,11 +150,11 @@ properties:
         <<: *training
         architecture:
           description: See the methods page.
-          enum: [three_block, single_branch, multi_branch, resnet, multi_crop, autoencoder]
+          enum: [three_block, single_branch, multi_branch, resnet, multi_crop, autoencoder, compact, pretrained]
         crop: *own_crop
         window_hu: *own_window
         region: *own_region
-        channels: {description: "Any of `grey`, `lbp` and `hog`, joined by `+`.", type: string, default: grey}
+        channels: {description: "Any of `grey`, `mask`, `lbp` and `hog`, joined by `+`.", type: string, default: grey}
         hog_cell_px: {description: Side of a HOG cell., type: integer, minimum: 4, default: 8}
         hog_orientations: {description: Unsigned directions., type: integer, minimum: 2, maximum: 64, default: 16}
         lbp_points: {description: Neighbours at radius 1., type: integer, minimum: 4, maximum: 24, default: 16}
@@ -176,6 +182,16 @@ properties:
             hidden: {<<: *hidden, default: 32}
           autoencoder:
             hidden: {<<: *hidden, default: 200}
+          compact:
+            maps: {<<: *maps, description: Of the first stage; doubled in each later one.}
+            dropout: {<<: *dropout, description: After the embedding., default: 0.1}
+            <<: &view
+              field_mm: {description: Width of the field of view., type: number, exclusiveMinimum: 0, default: 32}
+              input_px: &input {description: Pixels across that field., type: integer, minimum: 16, maximum: 256, default: 32}
+              zoom: {description: Training images are scaled by up to this share., type: number, minimum: 0, maximum: 1, default: 0.1}
+          pretrained:
+            <<: *view
+            input_px: {<<: *input, default: 64}
   models:
     description: Classifiers of feature sets, by name. Lists of values are searched on validation patients.
     type: object
@@ -188,7 +204,7 @@ properties:
       properties:
         classifier:
           description: From scikit-learn; its settings keep their names.
-          enum: [svm_rbf, svm_linear, logistic, decision_tree, naive_bayes, knn, adaboost, random_forest, extra_trees]
+          enum: [svm_rbf, svm_linear, logistic, decision_tree, naive_bayes, knn, adaboost, random_forest, extra_trees, rating_trees]
         features: {description: "Feature sets, networks, or `size`.", type: array, items: {type: string}, minItems: 1, uniqueItems: true}
       variants:
         by: classifier
@@ -213,6 +229,13 @@ properties:
             n_estimators: {<<: *trees, default: 200}
             min_samples_leaf: {<<: *leaf, default: [1, 5]}
           extra_trees: *forest
+          rating_trees: *forest
+  stacks:
+    description: Weighted sums of networks and models, by name. A member for which the cohort lacks masks or sizes is left out.
+    type: object
+    default: {}
+    propertyNames: *names
+    additionalProperties: {type: array, items: {type: string}, minItems: 2, uniqueItems: true}
   cross_validation:
     description: Above 1, cross-validate each classifier's chosen setting in this many folds of validation patients, then refit with them.
     type: integer

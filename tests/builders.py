@@ -85,7 +85,8 @@ def roi(points, index, series="1.2.3", inclusion=True, sop=None):
     edges = "".join(f"<edgeMap><xCoord>{column}</xCoord><yCoord>{row}</yCoord></edgeMap>" for row, column in points)
     return (
         f"<roi><imageZposition>{ORIGIN[2] + SPACING[2] * index}</imageZposition>"
-        f"<imageSOP_UID>{sop or f'{series}.{index + 1}'}</imageSOP_UID><inclusion>{str(inclusion).upper()}</inclusion>{edges}</roi>"
+        f"<imageSOP_UID>{sop or f'{series}.{index + 1}'}</imageSOP_UID>"
+        f"<inclusion>{str(inclusion).upper()}</inclusion>{edges}</roi>"
     )
 
 

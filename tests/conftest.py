@@ -4,8 +4,9 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from builders import ROOT, save_patches, snakemake
 from hypothesis import HealthCheck, settings
+
+from builders import ROOT, save_patches, snakemake
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -1,7 +1,7 @@
 import pytest
 import yaml
-from builders import ROOT
 
+from builders import ROOT
 from nodulelab.errors import InputError
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.settings import preset_names

@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-from builders import crops_of
 from hypothesis import given
 from hypothesis import strategies as st
 from radiomics.featureextractor import RadiomicsFeatureExtractor
 from scipy.ndimage import gaussian_filter
 from skimage.feature import graycomatrix, graycoprops, hog, local_binary_pattern
 
+from builders import crops_of
 from nodulelab.features.catalogue import feature_table
 from nodulelab.features.channels import channel_maps
 from nodulelab.features.radiomic import radiomic

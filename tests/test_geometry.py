@@ -4,15 +4,14 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from builders import ORIGIN, SPACING, cropped, dicom_slice, itk, point, save, save_dicom, table_cohort, volume
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom.dataset import Dataset
 from scipy.ndimage import map_coordinates
 
+from builders import ORIGIN, SPACING, cropped, dicom_slice, itk, point, save, save_dicom, table_cohort, volume
 from nodulelab.errors import InputError
 from nodulelab.features.catalogue import feature_table
-from nodulelab.imaging import dicom
 
 CENTRE = (5, 20, 22)
 ARRAY = volume()
@@ -180,13 +179,23 @@ def test_enhanced_multiframe(tmp_path):
     assert (patch_of(tmp_path, "scan.dcm") == PATCH).all()
 
 
-def test_only_the_needed_slices_are_decoded(tmp_path, monkeypatch):
+def test_only_the_needed_slices_are_read(tmp_path):
     paths = save_dicom(tmp_path / "scan", ARRAY)
-    cohort = table_cohort(tmp_path, [{"image": "scan", **point((5, row, 22))} for row in (10, 20)])
-    decoded, decode = [], dicom.decode
-    monkeypatch.setattr(dicom, "decode", lambda path, number: decoded.append(path) or decode(path, number))
-    cropped(cohort)
-    assert decoded == [str(paths[5])]
+    cohort = table_cohort(tmp_path, [{"image": "scan", **point(CENTRE)}])
+    for path in paths[:5] + paths[6:]:
+        path.unlink()
+    assert (cropped(cohort).image[0] == PATCH).all()
+
+
+@pytest.mark.parametrize("signed", [0, 1])
+def test_bits_above_bits_stored_are_ignored(tmp_path, signed):
+    def with_overlay(index, dataset):
+        dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation = 12, 11, signed
+        dataset.RescaleIntercept = 0 if signed else -1024
+        dataset.PixelData = ((ARRAY[index] - int(dataset.RescaleIntercept)) & 0x0FFF | 0x4000).tobytes()
+
+    save_dicom(tmp_path / "scan", ARRAY, change=with_overlay)
+    assert (patch_of(tmp_path) == PATCH).all()
 
 
 def test_ras_and_voxel_coordinates(tmp_path):

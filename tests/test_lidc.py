@@ -3,10 +3,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from builders import cropped, dicom_slice, mark, point, roi, save_dicom, save_xml, square, volume
 from hypothesis import given
 from hypothesis import strategies as st
 
+from builders import cropped, dicom_slice, mark, point, roi, save_dicom, save_xml, square, volume
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.lidc_xml import read_annotations
 from nodulelab.simulation.lidc import write_cohort

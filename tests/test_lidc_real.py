@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pydicom
 import pytest
-from builders import table_cohort
 from scipy.ndimage import binary_dilation
 
+from builders import table_cohort
 from nodulelab.cohorts import outlines
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.lidc_xml import RATINGS, read_annotations

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-from builders import cropped, itk, point, save, volume
 
+from builders import cropped, itk, point, save, volume
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.ledger import index_of
 from nodulelab.errors import InputError

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from builders import ORIGIN, SPACING, cropped, itk, save, table_cohort, volume
 
+from builders import ORIGIN, SPACING, cropped, itk, save, table_cohort, volume
 from nodulelab.imaging.masks import region
 
 ARRAY = volume()

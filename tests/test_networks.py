@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from test_config import study
 from torch import nn
 
 from nodulelab.networks.architectures import Dropout, MultiCropPool
 from nodulelab.networks.network import Network
 from nodulelab.networks.trainer import train
 from nodulelab.planning.consistency import smallest_crop_px
+from test_config import study
 
 CPU = torch.device("cpu")
 A = study("texture_svm").variants["cnn-learning_rate_0.001"]
@@ -82,7 +82,7 @@ def test_training_learns_is_seeded_and_survives_storage(tmp_path):
     assert first.history.equals(again.history)
     assert not first.history.equals(other.history)
     first.network.save(tmp_path / "weights")
-    loaded = Network.load(tmp_path / "weights", A | {"maps": 8}, (1, 24, 24), 2)
+    loaded = Network.load(tmp_path / "weights", A | {"maps": 8}, (1, 24, 24))
     assert torch.equal(loaded.infer(images)[1], again.network.infer(images)[1])
 
 

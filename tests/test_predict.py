@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from builders import ROOT, launch, point, save, save_patches, volume, write_patches
 
+from builders import ROOT, launch, point, save, save_patches, volume, write_patches
 from nodulelab.errors import InputError
 from nodulelab.models import predict
 from nodulelab.models.folder import open_model, write_manifest
@@ -30,7 +30,9 @@ def assert_stored_scores(finished, study, model, table):
     np.testing.assert_allclose(table["score"], table.filter(regex=r"score_r\d").mean(axis=1))
 
 
-@pytest.mark.parametrize(("study", "model"), [("b", "joined"), ("b", "multichannel"), ("b", "size"), ("five", "cnn")])
+@pytest.mark.parametrize(
+    ("study", "model"), [("b", "joined"), ("b", "multichannel"), ("b", "size"), ("five", "cnn"), ("best", "best")]
+)
 def test_unlabelled_patches_get_the_stored_scores(finished, tmp_path, study, model):
     shutil.copytree(finished / "discs", tmp_path / "new")
     table = pd.read_csv(tmp_path / "new/nodules.csv").drop(columns="ratings")[::-1]
@@ -100,7 +102,7 @@ def test_a_model_folder_names_no_patient(finished):
         ("model.json", lambda data: data.replace(b'"slope"', b'"slop"'), "checksum does not match"),
         ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "format version 9"),
         ("multichannel-r0f0.safetensors", lambda data: data[:-1] + b"x", r"r0f0\.safetensors is missing or damaged"),
-        ("classifiers.skops", lambda data: data[:100], r"classifiers\.skops is missing or damaged"),
+        ("joined.skops", lambda data: data[:100], r"joined\.skops is missing or damaged"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused_by_name(finished, tmp_path, name, change, message):
@@ -112,7 +114,7 @@ def test_a_damaged_or_newer_model_is_refused_by_name(finished, tmp_path, name, c
 
 def test_a_classifier_file_that_names_other_code_is_refused(finished, tmp_path):
     folder = shutil.copytree(model_of(finished, "b", "size"), tmp_path / "model")
-    skops.io.dump({"r0f0": shutil.which}, folder / "classifiers.skops")
+    skops.io.dump({"r0f0": shutil.which}, folder / "size.skops")
     write_manifest(folder, json.loads((folder / "model.json").read_text()))
     with pytest.raises(InputError, match=r"cannot be loaded: Untrusted types.*shutil\.which"):
         scores(folder, finished / "other", tmp_path)

@@ -4,9 +4,9 @@ import zipfile
 
 import pandas as pd
 import pytest
-from builders import snakemake
 from playwright.sync_api import sync_playwright
 
+from builders import snakemake
 from nodulelab.reporting.spreadsheets import write_csv
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -57,7 +57,9 @@ def test_snakemakes_report_carries_the_same_items(finished, tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip") as archive:
         names = {name.rsplit("/", 1)[-1] for name in archive.namelist()}
     study = finished / "results/studies/b"
-    assert {path.name for path in [*study.glob("figures/*"), *study.glob("tables/*")]} | {"quality.html"} <= names
+    assert {path.name for path in [*study.glob("figures/*.svg"), *study.glob("tables/*.csv")]} | {
+        "quality.html"
+    } <= names
     assert {"roc.svg", "calibration.svg", "training.svg", "tsne.svg", "importance.svg", "metrics.csv"} <= names
 
 

@@ -84,7 +84,8 @@ def test_coverage_and_false_positives_with_clustered_patients():
         alarms += list(pairs["p_value"] < 0.05)
         family_alarms.append((pairs["p_corrected"] < 0.05).any())
     print(
-        f"coverage {np.mean(covered):.3f}, false positives {np.mean(alarms):.3f}, corrected {np.mean(family_alarms):.3f}"
+        f"coverage {np.mean(covered):.3f}, false positives {np.mean(alarms):.3f}, corrected "
+        f"{np.mean(family_alarms):.3f}"
     )
     assert 0.93 <= np.mean(covered) <= 0.97
     assert 0.035 <= np.mean(alarms) <= 0.065

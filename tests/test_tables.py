@@ -3,10 +3,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from builders import point, save, save_patches, table_cohort, volume, write_patches
 from hypothesis import given
 from hypothesis import strategies as st
 
+from builders import point, save, save_patches, table_cohort, volume, write_patches
 from nodulelab import fingerprints
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.columns import common_columns

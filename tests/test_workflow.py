@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from builders import launch, planned, point, save, save_patches, snakemake, volume, write_config, write_patches
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
+
+from builders import launch, planned, point, save, save_patches, snakemake, volume, write_config, write_patches
 
 PIXELS_AND_TRAINING = {"read_cohort", "crop_shard", "train_fold", "embed_fold"}
 

@@ -33,6 +33,20 @@ studies:
     crop: {view: volume, size_px: 32, spacing_mm: 1.5}
     features: {rim: {kind: radiomics, rim_mm: 3, classes: [firstorder]}}
     models: {logistic: {classifier: logistic, features: [rim]}}
+  - name: best
+    cohort: discs
+    preset: best
+    labels: {rating_3: drop}
+    split: {scheme: holdout, validation: 0.2}
+    training: {epoch_images: 200}
+    networks: {pretrained: {epochs: 1}, compact: {epochs: 3}}
+  - name: best_on_points
+    cohort: candidates
+    preset: best_3d
+    split: {scheme: holdout, validation: 0.2}
+    training: {epoch_images: 1}
+    networks: {pretrained: null, compact: null, three_views: {epochs: 2}}
+    features: {nodule: {crop: &small {size_px: 16}}, rim: {crop: *small}}
   - name: five
     cohort: discs
     labels: {classes: 5}

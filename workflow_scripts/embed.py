@@ -11,6 +11,5 @@ with job(snakemake):
     if name := chosen_variant({name: each["folder"] for name, each in candidates.items()}):
         settings, weights = candidates[name]["settings"], f"{candidates[name]['folder']}/weights.safetensors"
         images = stored_inputs(candidates[name]["files"], samples, settings)
-        classes = samples["label"].nunique()
-        table = table.join(run_stored(weights, settings, classes, images, wildcards.network, snakemake.threads)[0])
+        table = table.join(run_stored(weights, settings, images, wildcards.network, snakemake.threads)[0])
     table.to_parquet(snakemake.output.table)

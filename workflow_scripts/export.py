@@ -13,9 +13,8 @@ with job(snakemake):
         "simulated": read_json(given.cohort[0])["simulated"],
         "labels": params.labels,
         "protocol": "leaking" if params.leaks else "grouped",
+        **{key: params[key] for key in ("parts", "networks", "classifiers")},
     }
-    for name, parts in params.models.items():
+    for name in params.models:
         if name in scored:
-            export_model(
-                Path(snakemake.output.folder, name), parts, scored[name], study, metrics[metrics["model"] == name]
-            )
+            export_model(Path(snakemake.output.folder, name), scored[name], study, metrics[metrics["model"] == name])

@@ -12,7 +12,7 @@ from nodulelab.sampling.labels import taken
 with job(snakemake):
     nodules = taken(pd.read_parquet(snakemake.input.nodules[0]), snakemake.params.labels).reset_index(drop=True)
     models = []
-    for model in map(open_model, sorted(Path(snakemake.input.models).iterdir())):
+    for model in map(open_model, sorted(Path(snakemake.input.models).glob("[!.]*"))):
         # Every model is tested on the same nodules, or not at all.
         if reasons := set(unscorable(model, nodules)) - {""}:
             log.warning("%s is not tested externally: %s", model["model"], min(reasons))

@@ -2,11 +2,13 @@ import pandas as pd
 
 from nodulelab.job import job, log
 from nodulelab.sampling.labels import select
+from nodulelab.sampling.ratings import with_ratings
 from nodulelab.sampling.splits import make_splits
 
 with job(snakemake):
     params = snakemake.params
-    selection = select(pd.read_parquet(snakemake.input.nodules[0]), params.labels)
+    nodules = pd.read_parquet(snakemake.input.nodules[0])
+    selection = select(nodules, params.labels)
     for reason, count in selection["reason"].value_counts().items():
         log.info("Left out, %s: %d", reason, count)
     taken = selection[selection["reason"].isna()]
@@ -15,4 +17,6 @@ with job(snakemake):
     selection = selection[["nodule_id", "patient_id", "label", "reason"]].astype({"label": "Int64"})
     selection.to_parquet(snakemake.output.selection)
     splits.to_parquet(snakemake.output.splits)
+    if params.learn_from_ratings:
+        samples = with_ratings(samples, nodules, params.labels["rating_3"])
     samples.to_parquet(snakemake.output.samples)

@@ -6,16 +6,19 @@ from nodulelab.job import job, log, write_json
 from nodulelab.networks.inputs import stored_inputs
 from nodulelab.networks.network import prepare_device
 from nodulelab.networks.trainer import train
-from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION, read_fold
+from nodulelab.sampling.splits import TEST, VALIDATION, read_fold
 
 with job(snakemake):
     repeat, fold, settings = int(snakemake.wildcards.repeat), int(snakemake.wildcards.fold), snakemake.params.network
     samples = read_fold(snakemake.input.samples, repeat, fold)
-    seen, held = samples[samples["role"] != TEST], samples[samples["role"] != TRAIN]
+    seen, held = samples[samples["role"] != TEST], samples[samples["role"].isin([VALIDATION, TEST])]
     device = prepare_device(snakemake.threads)
     seed = int(np.random.SeedSequence([snakemake.params.seed, repeat, fold]).generate_state(1)[0])
     images = stored_inputs(snakemake.input, seen, settings)
-    trained = train(images, seen["label"].to_numpy(), (seen["role"] == VALIDATION).to_numpy(), settings, seed, device)
+    ratings = seen.filter(like="target_").to_numpy(float) if "target_score" in seen else None
+    validating = (seen["role"] == VALIDATION).to_numpy()
+    start = next(iter(snakemake.input.start), None)
+    trained = train(images, seen["label"].to_numpy(), validating, settings, seed, device, ratings, start)
 
     network = trained.network
     if trained.diverged:

@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, RandomForestClassifier
+from scipy.special import logit
+from sklearn.base import is_regressor
+from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -25,6 +27,7 @@ CLASSIFIERS: dict[str, Callable[..., Any]] = {
     "adaboost": AdaBoostClassifier,
     "random_forest": RandomForestClassifier,
     "extra_trees": ExtraTreesClassifier,
+    "rating_trees": partial(ExtraTreesRegressor, max_features=0.3),
 }
 
 
@@ -43,6 +46,8 @@ def classifier(name: str, settings: Mapping[str, Any], seed: int, rows: int) -> 
 
 def raw_scores(model: Any, features: np.ndarray) -> np.ndarray:
     """One column like log-odds for two classes, else one per class like log-probabilities."""
+    if is_regressor(model):
+        return logit(0.01 + 0.98 * model.predict(features))[:, None]
     if hasattr(model, "decision_function"):
         return model.decision_function(features).reshape(len(features), -1)
     if isinstance(model[-1] if isinstance(model, Pipeline) else model, GaussianNB):

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from nodulelab.classifiers.catalogue import classifier, preparation, raw_scores
 from nodulelab.evaluation.ranking import auc, raw_table
-from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION, deal
+from nodulelab.sampling.splits import EXTRA, TEST, TRAIN, VALIDATION, deal
 
 CURVE_ROWS = 1000
 
@@ -37,18 +37,23 @@ def fit_fold(
     }
     features, labels = table[list(columns)].to_numpy(float), table["label"].to_numpy()
     train, validation, test = (np.flatnonzero(table["role"] == role) for role in (TRAIN, VALIDATION, TEST))
+    targets, learning = labels, train
+    if model["classifier"] == "rating_trees" and "target_score" in table:
+        targets = table["target_score"].to_numpy()
+        learning = np.flatnonzero(table["role"].isin([TRAIN, EXTRA]) & ~np.isnan(targets))
     prepare = preparation()
-    fitting = prepare.fit_transform(features[train])
+    fitting = prepare.fit_transform(features[learning])
     validating = prepare.transform(features[validation])
     rng = np.random.default_rng(seed)
     # Training AUC only feeds the validation curve, so a sample that has every class will do.
-    sampled = table.iloc[train].groupby("label").cumcount().to_numpy() < CURVE_ROWS / len(np.unique(labels))
+    sampled = table.iloc[train].groupby("label").head(CURVE_ROWS // len(np.unique(labels[train])))
+    curve = prepare.transform(sampled[list(columns)].to_numpy(float))
 
     tried, best = [], None
     for settings in ParameterGrid(grid):
-        estimator = classifier(model["classifier"], settings, seed, len(train)).fit(fitting, labels[train])
+        estimator = classifier(model["classifier"], settings, seed, len(train)).fit(fitting, targets[learning])
         merit = auc(labels[validation], raw_scores(estimator, validating))
-        fit = auc(labels[train][sampled], raw_scores(estimator, fitting[sampled]))
+        fit = auc(sampled["label"].to_numpy(), raw_scores(estimator, curve))
         tried.append({"settings": json.dumps(settings), "train_auc": fit, "validation_auc": merit})
         if best is None or merit > best[0]:
             best = merit, estimator
@@ -62,10 +67,10 @@ def fit_fold(
         patients = table.iloc[validation]
         parts = deal(patients["patient_id"], patients["label"], [1.0] * cross_validation, rng)
         for part in np.unique(parts):
-            rows = np.concatenate([train, validation[parts != part]])
-            refitted = clone(pipeline).fit(features[rows], labels[rows])
+            rows = np.concatenate([learning, validation[parts != part]])
+            refitted = clone(pipeline).fit(features[rows], targets[rows])
             held[parts == part] = raw_scores(refitted, features[validation[parts == part]])
-        rows = np.concatenate([train, validation])
-        pipeline = clone(pipeline).fit(features[rows], labels[rows])
+        rows = np.concatenate([learning, validation])
+        pipeline = clone(pipeline).fit(features[rows], targets[rows])
     raw = np.vstack([held, raw_scores(pipeline, features[test])])
     return Fitted(pipeline, raw_table(table.iloc[np.concatenate([validation, test])], raw), search)

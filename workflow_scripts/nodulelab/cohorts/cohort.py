@@ -46,7 +46,7 @@ class Cohort:
 
 
 def _shared_images(rows: pd.DataFrame) -> list[str]:
-    problems = {}
+    problems: dict[str, None] = {}
     for key in ("source", "digest"):
         known = rows[rows[key] != ""]
         shared = known[known.groupby(key)["patient_id"].transform("nunique") > 1]

@@ -73,9 +73,9 @@ def not_hu(values: np.ndarray, name: str) -> list[str]:
 
 def content_digest(plane: np.ndarray) -> str:
     """Recognises a copy of an image under another name. A plane without noise proves nothing."""
-    if len(np.unique(plane[:: 1 + len(plane) // 64])) < 64:
+    if len(np.unique(plane.ravel()[:: 1 + plane.size // 4000])) < 64:
         return ""
-    return hashlib.sha256(np.ascontiguousarray(plane, np.float32).tobytes()).hexdigest()[:24]
+    return hashlib.sha256(plane.astype(np.int16).tobytes()).hexdigest()[:24]
 
 
 def inspect(scan: Scan, ledger: Ledger) -> Row:

@@ -31,7 +31,7 @@ def _votes(marks: Sequence[Mark], slices: Mapping[int, Any], scan: Scan) -> Mask
     corners = np.vstack([np.insert(o.points, 0, slices[id(o)], axis=1) for mark in marks for o in mark.outlines])
     if not scan.contains(scan.from_stored(corners)).all():
         raise UnusableError("outside the scan", f"its outline reaches outside {scan.name}")
-    low, shape = corners.min(0), np.ptp(corners, axis=0) + 1
+    low, shape = corners.min(0), list(np.ptp(corners, axis=0) + 1)
     stored = np.zeros(shape, np.uint8)
     for mark in marks:
         by_slice = defaultdict(list)

@@ -8,16 +8,14 @@ from scipy.special import expit, softmax
 
 # Calibration may flatten a model's scores, but never turns their order round.
 LEAST_SLOPE = 0.05
+BLUR_LOG_ODDS = 0.25
 
 
-def _threshold(scores: np.ndarray, labels: np.ndarray, positive_share: float) -> float:
-    """Midway between two scores, where accuracy at this share of positives is highest."""
-    values = np.unique(scores)
-    cuts = np.concatenate([[values[0] / 2], (values[:-1] + values[1:]) / 2, [(values[-1] + 1) / 2]])
-    below = [np.searchsorted(np.sort(scores[labels == label]), cuts) / (labels == label).sum() for label in (0, 1)]
-    accuracy = (1 - positive_share) * below[0] + positive_share * (1 - below[1])
-    best = np.flatnonzero(accuracy >= accuracy.max() - 1e-12)
-    return float(cuts[best[len(best) // 2]])
+def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> float:
+    """Where accuracy at this share of positives is highest, blurred so that no single nodule decides."""
+    cuts = np.linspace(*np.clip([odds.min() - 1, odds.max() + 1], -12, 12), 400)
+    above = [expit((odds[labels == label, None] - cuts) / BLUR_LOG_ODDS).mean(0) for label in (0, 1)]
+    return float(expit(cuts[np.argmax(positive_share * above[1] - (1 - positive_share) * above[0])]))
 
 
 def fit_calibration(raw: np.ndarray, labels: np.ndarray, positive_share: float) -> dict[str, float]:
@@ -35,7 +33,7 @@ def fit_calibration(raw: np.ndarray, labels: np.ndarray, positive_share: float) 
 
     slope, intercept = minimize(loss, np.array([1.0, 0]), jac=True, bounds=[(LEAST_SLOPE, None), (None, None)]).x
     fit = {"slope": float(slope / spread), "intercept": float(intercept - slope * centre / spread)}
-    return fit | {"threshold": _threshold(probabilities(raw, fit)["score"], labels, positive_share)}
+    return fit | {"threshold": _threshold(design @ [slope, intercept], labels, positive_share)}
 
 
 def probabilities(raw: np.ndarray, calibration: Mapping[str, float]) -> dict[str, np.ndarray]:

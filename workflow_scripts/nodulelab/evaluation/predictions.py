@@ -9,12 +9,13 @@ import pandas as pd
 
 from nodulelab.errors import InputError, bullets
 from nodulelab.evaluation.calibration import decisions, fit_calibration, probabilities
-from nodulelab.evaluation.ranking import auc
+from nodulelab.evaluation.ranking import SAMPLE_COLUMNS, auc
+from nodulelab.evaluation.stacking import fit_stack, stacked
 from nodulelab.job import read_json
 from nodulelab.networks.choice import chosen_variant
 
 SIZE = "size"
-# A fold's raw scores, or why there are none.
+# A fold's raw scores, with what was chosen for it in `attrs`, or why there are none.
 Folds = dict[str, pd.DataFrame | str]
 
 
@@ -23,7 +24,9 @@ def network_folds(folders: Mapping[str, Mapping[str, str]]) -> Folds:
     folds: Folds = {}
     for fold, variants in folders.items():
         if name := chosen_variant(variants):
-            folds[fold] = pd.read_parquet(Path(variants[name]) / "scores.parquet").assign(variant=name)
+            rows = pd.read_parquet(Path(variants[name]) / "scores.parquet")
+            rows.attrs = {"variant": name}
+            folds[fold] = rows
         else:
             cause = read_json(Path(next(iter(variants.values()))) / "training.json")["diverged"]
             folds[fold] = f"it diverged in fold {fold}: {cause}"
@@ -33,9 +36,34 @@ def network_folds(folders: Mapping[str, Mapping[str, str]]) -> Folds:
 def classifier_folds(name: str, path: str, folds: Sequence[str]) -> Folds:
     scores = pd.read_parquet(path)
     found = {f"r{r}f{f}": rows for (r, f), rows in scores.groupby(["repeat", "fold"])} if len(scores) else {}
-    if name == SIZE:
-        return {fold: found.get(fold, "sizes are not known for both classes") for fold in folds}
-    return {fold: found.get(fold, f"its network diverged in fold {fold}") for fold in folds}
+    lacking = (
+        "sizes are not known for both classes"
+        if name == SIZE
+        else "its features lack masks, sizes or a trained network"
+    )
+    return {fold: found.get(fold, lacking) for fold in folds}
+
+
+def stack_folds(members: Mapping[str, Folds]) -> Folds:
+    """The weighted sum of those members that were scored in every fold."""
+    usable = {
+        name: folds for name, folds in members.items() if not any(isinstance(rows, str) for rows in folds.values())
+    }
+    joined: Folds = {}
+    for fold in next(iter(members.values())):
+        tables = {name: pd.DataFrame(folds[fold]).sort_values(["nodule_id", "copy"]) for name, folds in usable.items()}
+        if not tables:
+            return {fold: "none of its members was scored"}
+        rows = next(iter(tables.values()))[SAMPLE_COLUMNS]
+        raws, held = (
+            {name: table[["raw_0"]].to_numpy() for name, table in tables.items()},
+            (rows["role"] == "validation").to_numpy(),
+        )
+        weights = fit_stack({name: raw[held] for name, raw in raws.items()}, rows["label"].to_numpy()[held])
+        rows = rows.assign(raw_0=stacked(raws, weights))
+        rows.attrs = {"weights": weights}
+        joined[fold] = rows
+    return joined
 
 
 def _calibrated(rows: pd.DataFrame, positive_share: float) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -46,7 +74,7 @@ def _calibrated(rows: pd.DataFrame, positive_share: float) -> tuple[pd.DataFrame
     table = test[["nodule_id", "patient_id", "copy", "repeat", "fold", "label"]].assign(**scores)
     table["predicted"] = decisions(scores, calibration.get("threshold"))
     facts = {"validation_auc": auc(labels, raw), "calibration": calibration}
-    return table, facts | ({"variant": rows["variant"].iloc[0]} if "variant" in rows else {})
+    return table, facts | rows.attrs
 
 
 def gather(
@@ -75,4 +103,6 @@ def gather(
         for fold in scored[winner]["folds"]
     }
     choices = {"put_forward": winner, "winner_by_fold": winners, "models": scored, "unscored": unscored}
-    return pd.concat(tables, ignore_index=True), choices
+    predictions = pd.concat(tables, ignore_index=True)
+    predictions.attrs = {}
+    return predictions, choices

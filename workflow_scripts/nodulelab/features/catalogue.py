@@ -16,7 +16,7 @@ FEATURE_SETS: dict[str, Callable[..., pd.DataFrame]] = {"glcm": glcm, "glrlm": g
 def feature_table(crops: Crops, settings: Mapping[str, Any], copy: str = ORIGINAL) -> pd.DataFrame:
     """`nodule_id`, then one column per feature, each starting with the kind's name."""
     ids = pd.DataFrame({"nodule_id": np.asarray(crops.nodule_id, str)})
-    if not len(crops):
+    if not len(crops) or (settings["kind"] == "radiomics" and not crops.mask.any()):
         return ids
     arguments = {key: value for key, value in settings.items() if key not in ("kind", "crop")}
     return ids.join(FEATURE_SETS[settings["kind"]](crops.copy(copy), **arguments).add_prefix(f"{settings['kind']}_"))

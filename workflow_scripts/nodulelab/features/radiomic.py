@@ -38,7 +38,7 @@ def _measure(
     images = [sitk.GetImageFromArray(array) for array in (image.astype(np.float64), inside.astype(np.uint8))]
     for each in images:
         each.SetSpacing(spacing_mm[::-1].tolist())
-    row = {}
+    row: dict[str, float] = {}
     for name in classes:
         feature_class, columns = _features("shape2D" if name == "shape" and image.ndim == 2 else name)
         try:

@@ -62,7 +62,7 @@ def concatenate(samples: pd.DataFrame, tables: Mapping[str, pd.DataFrame], featu
 
 
 def read_features(path: str | Path, names: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
-    """A concatenated table and the columns of the named sets; none, if a diverged network left one empty."""
+    """A concatenated table and the columns of the named sets; none, if any of those sets is empty."""
     table = pd.read_parquet(path)
     sets = table.attrs.pop("sets")
     return table, [column for name in names for column in sets[name]] if all(sets[name] for name in names) else []

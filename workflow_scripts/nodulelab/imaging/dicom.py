@@ -10,7 +10,7 @@ import pydicom
 from pydicom.pixels import pixel_array
 
 from nodulelab.errors import UnusableError
-from nodulelab.imaging.dicom_headers import Frame, functional_group
+from nodulelab.imaging.dicom_headers import Frame, Plain, functional_group
 from nodulelab.imaging.scans import Box, Scan, check_size
 
 SAME_POSITION_MM = 0.01
@@ -22,7 +22,7 @@ class Series:
     """Frames in order along the slice normal."""
 
     name: str
-    files: Sequence[tuple[str, int | None]]
+    files: Sequence[tuple[str, int | None, Plain | None]]
     positions_mm: Sequence[Sequence[float]]
     steps_mm: Sequence[Sequence[float]]
     size: Sequence[int]
@@ -34,10 +34,28 @@ class Series:
 class _Slices:
     def __init__(self, series: Series) -> None:
         self.shape = (len(series.files), *series.size)
-        self._slice = lru_cache(CACHED_SLICES)(lambda index: decode(*series.files[index]))
+        self._files = series.files
+        self._decoded = lru_cache(CACHED_SLICES)(decode)
+
+    def _part(self, index: int, rows: slice, columns: slice) -> np.ndarray:
+        path, number, plain = self._files[index]
+        if plain is None:
+            return self._decoded(path, number)[rows, columns]
+        offset, signed, bits, slope, intercept = plain
+        width = self.shape[2]
+        count, skipped = (rows.stop - rows.start) * width, 2 * rows.start * width
+        try:
+            stored = np.fromfile(path, "<i2" if signed else "<u2", count, offset=offset + skipped).reshape(
+                count // width, width
+            )
+        except (OSError, ValueError) as error:
+            raise UnusableError("unreadable scan", f"{path} is gone or cut short") from error
+        # The bits above BitsStored may hold an overlay.
+        stored = stored[:, columns] << (16 - bits) >> (16 - bits)
+        return stored * np.float32(slope) + np.float32(intercept)
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        return np.stack([self._slice(index)[box[1:]] for index in range(box[0].start, box[0].stop)])
+        return np.stack([self._part(index, *box[1:]) for index in range(box[0].start, box[0].stop)])
 
 
 def decode(path: str, number: int | None) -> np.ndarray:
@@ -113,4 +131,4 @@ def stack(frames: Sequence[Frame], name: str, annotated: Collection[str] | None 
     gaps = np.diff([depths[place[0]] for place in places])
     step = normal * (np.median(gaps) if len(gaps) else kept[0].thickness_mm or 1.0)
     steps = np.array([step, down * pixel_mm[0], across * pixel_mm[1]]).tolist()
-    return Series(name, [frame[:2] for frame in kept], [frame.position_mm for frame in kept], steps, size), kept
+    return Series(name, [frame[:3] for frame in kept], [frame.position_mm for frame in kept], steps, size), kept

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import pydicom
 from pydicom.errors import InvalidDicomError
@@ -25,6 +25,10 @@ FIELDS = {
     "Rows": 0x00280010,
     "Columns": 0x00280011,
     "PixelSpacing": 0x00280030,
+    "BitsStored": 0x00280101,
+    "PixelRepresentation": 0x00280103,
+    "RescaleIntercept": 0x00281052,
+    "RescaleSlope": 0x00281053,
 }
 PIXEL_DATA = 0x7FE00010
 CT_IMAGE = b"1.2.840.10008.5.1.4.1.1.2"
@@ -33,9 +37,28 @@ END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
 IMPLICIT, BIG_ENDIAN, DEFLATED = b"1.2.840.10008.1.2", b"1.2.840.10008.1.2.2", b"1.2.840.10008.1.2.1.99"
 
 
+class Plain(NamedTuple):
+    """How to read a file's uncompressed 16-bit pixels without parsing its header again."""
+
+    offset: int
+    signed: bool
+    bits: int
+    slope: float
+    intercept: float
+
+
+class _Header(NamedTuple):
+    fields: dict[int, bytes]
+    complete: bool = True
+    byte_order: Literal["little", "big"] = "little"
+    pixel_offset: int = 0
+    pixel_bytes: int = 0
+
+
 class Frame(NamedTuple):
     path: str
     number: int | None  # within a multi-frame file
+    plain: Plain | None
     sop_uid: str
     series_uid: str
     patient_id: str
@@ -59,18 +82,14 @@ def functional_group(dataset: pydicom.Dataset, number: int | None, name: str) ->
     return dataset
 
 
-def _raw_fields(file: BinaryIO) -> tuple[dict[int, bytes], bool, str]:
-    """The wanted elements' bytes, whether the pixels are all there, and the byte order.
+def _header(file: BinaryIO) -> _Header:
+    """The wanted elements as bytes: building a Dataset and converting its values takes several times as long."""
+    pixels: list[tuple[str | None, int]] = []
 
-    Building a Dataset and converting its values takes several times as long as this.
-    """
-    pixel_length = None
-
-    def at_pixels(tag: int, _vr: str | None, length: int) -> bool:
-        nonlocal pixel_length
-        if int(tag) == PIXEL_DATA:
-            pixel_length = length
-        return pixel_length is not None
+    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
+        if found := int(tag) == PIXEL_DATA:
+            pixels.append((vr, length))
+        return found
 
     kind = b""
     if file.read(132)[128:] == b"DICM":
@@ -88,41 +107,48 @@ def _raw_fields(file: BinaryIO) -> tuple[dict[int, bytes], bool, str]:
         file.seek(0)
         dataset = pydicom.dcmread(file)
         present = [tag for tag in FIELDS.values() if tag in dataset]
-        return {tag: dataset.get_item(tag).value or b"" for tag in present}, True, "little"
+        return _Header({tag: dataset.get_item(tag).value or b"" for tag in present})
 
     wanted: Any = list(FIELDS.values())
     elements = data_element_generator(file, syntax == IMPLICIT, syntax != BIG_ENDIAN, at_pixels, specific_tags=wanted)
     fields = {int(element.tag): element.value or b"" for element in elements}
-    if pixel_length is None:
+    if not pixels:
         # A report or a DICOMDIR has no pixels; a CT image without them has lost its end.
         if kind[: len(CT_IMAGE)] == CT_IMAGE[: len(kind)]:
             raise EOFError("it is cut short")
-        return {}, True, "little"
-    position, end = file.tell(), file.seek(0, os.SEEK_END)
-    if pixel_length == UNDEFINED_LENGTH:
-        file.seek(max(position, end - 4096))
-        complete = END_OF_FRAGMENTS in file.read()
-    else:
-        complete = end - position >= pixel_length + 8
-    return fields, complete, "big" if syntax == BIG_ENDIAN else "little"
+        return _Header({})
+    vr, length = pixels[0]
+    offset, end = file.tell() + (12 if vr else 8), file.seek(0, os.SEEK_END)
+    if length == UNDEFINED_LENGTH:
+        file.seek(max(offset, end - 4096))
+        return _Header(fields, END_OF_FRAGMENTS in file.read())
+    return _Header(fields, end - offset >= length, "big" if syntax == BIG_ENDIAN else "little", offset, length)
 
 
 def _frames(path: str) -> list[Frame]:
-    with open(path, "rb", buffering=2**14) as file:  # noqa: PTH123 - runs once per slice
-        fields, complete, byte_order = _raw_fields(file)
+    with open(path, "rb", buffering=2**13) as file:  # noqa: PTH123 - runs once per slice
+        fields, complete, byte_order, offset, length = _header(file)
+
+    def integer(name: str) -> int:
+        return int.from_bytes(fields.get(FIELDS[name], b""), byte_order)
 
     def text(name: str) -> str:
         return fields.get(FIELDS[name], b"").decode("latin-1").strip("\0 ")
 
     def numbers(name: str) -> tuple[float, ...]:
-        return tuple(float(value) for value in text(name).split("\\") if value)
+        values = fields.get(FIELDS[name], b"").strip(b"\0 ")
+        return tuple(map(float, values.split(b"\\"))) if values else ()
 
     if text("Modality") not in ("CT", "") or "LOCALIZER" in text("ImageType"):
         return []
-    rows, columns = (int.from_bytes(fields.get(FIELDS[n], b""), byte_order) for n in ("Rows", "Columns"))  # type: ignore[arg-type]
+    rows, columns, plain = integer("Rows"), integer("Columns"), None
+    if byte_order == "little" and length == 2 * rows * columns and not text("NumberOfFrames"):
+        rescale = float(text("RescaleSlope") or 1), float(text("RescaleIntercept") or 0)
+        plain = Plain(offset, bool(integer("PixelRepresentation")), integer("BitsStored") or 16, *rescale)
     frame = Frame(
         path=path,
         number=None,
+        plain=plain,
         sop_uid=text("SOPInstanceUID"),
         series_uid=text("SeriesInstanceUID"),
         patient_id=text("PatientID"),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.features.tables import categories
-from nodulelab.models.folder import CLASSIFIERS, write_manifest
+from nodulelab.models.folder import write_manifest
 from nodulelab.networks.choice import chosen_variant
 from nodulelab.reporting.pages import render
 from nodulelab.versions import versions
@@ -33,52 +33,60 @@ def describe_training(nodules: pd.DataFrame, splits: pd.DataFrame, columns: Sequ
     texts = nodules[list(dict.fromkeys(columns))].select_dtypes(exclude="number")
     return {
         "counts": {"nodules": len(seen), "patients": seen["patient_id"].nunique(), "classes": classes},
-        "ranges": ranges,
+        "training_ranges": ranges,
         "categories": {name: sorted(categories(texts[name]).dropna().unique()) for name in texts},
     }
 
 
-def export_model(
-    folder: Path, parts: Mapping[str, Any], fitted: Mapping[str, Any], study: Mapping[str, Any], metrics: pd.DataFrame
-) -> None:
-    """`parts` is from the plan, `fitted` the model's entry in choices.json, and `study` what all its models share."""
-    folder.mkdir(parents=True)
-    folds = {}
-    for fold, fit in fitted["folds"].items():
-        networks = {}
-        for name, network in parts["networks"].items():
-            variant = chosen_variant(network["folders"][fold])
-            assert variant is not None, "a model with a diverged network is not scored"
-            weights = f"{name}-{fold}.safetensors"
-            shutil.copyfile(Path(network["folders"][fold][variant]) / "weights.safetensors", folder / weights)
-            networks[name] = network["variants"][variant] | {"weights": weights}
-        folds[fold] = {"networks": networks, "calibration": fit["calibration"]}
-    if parts["classifier"]:
-        shutil.copyfile(Path(parts["classifier"]) / "fits.skops", folder / CLASSIFIERS)
+def _copy_networks(folder: Path, networks: Mapping[str, Any], trained: Mapping[str, Any], fold: str) -> dict[str, Any]:
+    stored = {}
+    for name, variants in networks.items():
+        variant = chosen_variant(trained[name][fold])
+        assert variant is not None, "a model with a diverged network is not scored"
+        stored[name] = variants[variant] | {"weights": f"{name}-{fold}.safetensors"}
+        shutil.copyfile(Path(trained[name][fold][variant]) / "weights.safetensors", folder / stored[name]["weights"])
+    return stored
 
-    facts = study["facts"]
-    features = parts["features"].values()
-    pictures = [*features, *(n["settings"] for fold in folds.values() for n in fold["networks"].values())]
-    columns = [column for entry in features for column in entry.get("columns", [])]
+
+def export_model(folder: Path, fitted: Mapping[str, Any], study: Mapping[str, Any], metrics: pd.DataFrame) -> None:
+    """`fitted` is the model's entry in choices.json, and `study` what all the study's models share.
+
+    Every model is stored as a weighted sum of members; all but a stack have one.
+    """
+    folder.mkdir(parents=True)
+    weights = {fold: fit.get("weights", {folder.name: 1.0}) for fold, fit in fitted["folds"].items()}
+    parts = {name: study["parts"][name] for name in next(iter(weights.values()))}
+    networks = {name: variants for part in parts.values() for name, variants in part["networks"].items()}
+    features = {name: entry for part in parts.values() for name, entry in part["features"].items()}
+    folds = {
+        fold: {
+            "networks": _copy_networks(folder, networks, study["networks"], fold),
+            "weights": weights[fold],
+            "calibration": fit["calibration"],
+        }
+        for fold, fit in fitted["folds"].items()
+    }
+    classifiers = {name: f"{name}.skops" for name in parts if name in study["classifiers"]}
+    for name, file in classifiers.items():
+        shutil.copyfile(Path(study["classifiers"][name]) / "fits.skops", folder / file)
+
+    had = study["facts"] | {"size": True}
+    needs = {
+        key: had[key] and any(part["needs"][key] for part in parts.values()) for key in ("masks", "volumes", "size")
+    }
+    columns = [column for entry in features.values() for column in entry.get("columns", [])]
     thresholds = [fold["calibration"].get("threshold") for fold in folds.values()]
     manifest = {
         "model": folder.name,
         "versions": versions(),
-        "labels": study["labels"],
-        "protocol": study["protocol"],
-        "simulated": study["simulated"],
-        "needs": {
-            "masks": facts["masks"] and any(entry.get("region", "whole") != "whole" for entry in pictures),
-            "volumes": facts["volumes"]
-            and any(entry["crop"]["view"] != "axial" for entry in pictures if "crop" in entry),
-            "size": any(entry["kind"] == "size" for entry in features),
-            "columns": columns,
-        },
+        **{key: study[key] for key in ("labels", "protocol", "simulated", "training_ranges")},
+        "needs": needs | {"columns": columns},
         "threshold": None if None in thresholds else float(np.mean(thresholds)),
-        "training_ranges": study["ranges"],
         "categories": {name: values for name, values in study["categories"].items() if name in columns},
-        "inputs": parts["inputs"],
-        "features": parts["features"],
+        "members": {
+            name: {"inputs": part["inputs"], "classifier": classifiers.get(name)} for name, part in parts.items()
+        },
+        "features": features,
         "folds": folds,
     }
     write_manifest(folder, manifest)

@@ -11,7 +11,6 @@ from nodulelab.job import read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
-CLASSIFIERS = "classifiers.skops"
 
 
 def _digest(path: Path) -> str:
@@ -51,7 +50,8 @@ def open_model(folder: Path) -> Model:
         raise InputError(f"{path} is damaged: {error}") from error
     if newer:
         raise InputError(
-            f"{folder} has format version {manifest['format_version']}, and this nodulelab reads up to {FORMAT_VERSION}. "
+            f"{folder} has format version {manifest['format_version']}, and this nodulelab reads up to "
+            f"{FORMAT_VERSION}. "
             "Upgrade nodulelab."
         )
     if manifest.get("sha256") != _content_digest(manifest):

@@ -13,10 +13,11 @@ import pandas as pd
 
 from nodulelab.errors import InputError
 from nodulelab.evaluation.calibration import decisions, probabilities
+from nodulelab.evaluation.stacking import stacked
 from nodulelab.features.tables import concatenate, tabular_features
 from nodulelab.imaging.crops import ORIGINAL, Crops
 from nodulelab.imaging.cutting import cut_all
-from nodulelab.models.folder import CLASSIFIERS, Model
+from nodulelab.models.folder import Model
 
 BATCH_NODULES = 1000
 
@@ -68,43 +69,47 @@ class _Batch:
         def compute() -> tuple[pd.DataFrame, np.ndarray]:
             images = network_inputs(crops, maps, self.samples, settings)
             weights = model.folder / stored["weights"]
-            embedding, raw = run_stored(weights, settings, model["labels"]["classes"], images, name, self.threads)
+            embedding, raw = run_stored(weights, settings, images, name, self.threads)
             return self.samples.join(embedding), raw
 
         return self._once(model, [name, model["files"][stored["weights"]]], compute)
 
-    def raw(self, model: Model, fold: str, fits: Mapping[str, Any]) -> np.ndarray:
-        networks = {
-            name: self.network(model, name, stored) for name, stored in model["folds"][fold]["networks"].items()
-        }
-        if not fits:
-            return networks[model["model"]][1]
+    def member(self, model: Model, name: str, fold: str, fits: Mapping[str, Any]) -> np.ndarray:
+        stored, inputs = model["folds"][fold]["networks"], model["members"][name]["inputs"]
+        if name not in fits:
+            return self.network(model, name, stored[name])[1]
         from nodulelab.classifiers.catalogue import raw_scores
 
         tables = {
-            name: networks[name][0] if name in networks else self.features(model, model["features"][name])
-            for name in model["inputs"]
+            key: self.network(model, key, stored[key])[0]
+            if key in stored
+            else self.features(model, model["features"][key])
+            for key in inputs
         }
-        table = concatenate(self.samples, tables, model["features"])
+        table, fit = concatenate(self.samples, tables, model["features"]), fits[name][fold]
         # A category that none of these nodules has is zero for all of them.
-        absent = {column: 0.0 for column in fits[fold]["columns"] if column not in table and "=" in column}
-        return raw_scores(
-            fits[fold]["pipeline"], table.assign(**absent).reindex(columns=fits[fold]["columns"]).to_numpy(float)
-        )
+        absent = {column: 0.0 for column in fit["columns"] if column not in table and "=" in column}
+        return raw_scores(fit["pipeline"], table.assign(**absent)[fit["columns"]].to_numpy(float))
+
+    def raw(self, model: Model, fold: str, fits: Mapping[str, Any]) -> np.ndarray:
+        weights = model["folds"][fold]["weights"]
+        return stacked({name: self.member(model, name, fold, fits) for name in weights}, weights)
 
 
-def _fits(model: Model) -> Mapping[str, Any]:
-    if CLASSIFIERS not in model["files"]:
-        return {}
-    from nodulelab.classifiers.storage import load_fits
+def _fits(model: Model) -> dict[str, Any]:
+    """The fitted classifiers, by member and fold."""
+    fits = {}
+    for name, member in model["members"].items():
+        if member["classifier"]:
+            from nodulelab.classifiers.storage import load_fits
 
-    try:
-        return load_fits(model.folder / CLASSIFIERS)
-    except Exception as error:  # skops passes on whatever the stored classes raise
-        made_with = model["versions"]["scikit-learn"]
-        raise InputError(
-            f"{model.folder / CLASSIFIERS}, from scikit-learn {made_with}, cannot be loaded: {error}"
-        ) from error
+            path = model.folder / member["classifier"]
+            try:
+                fits[name] = load_fits(path)
+            except Exception as error:  # skops passes on whatever the stored classes raise
+                made_with = model["versions"]["scikit-learn"]
+                raise InputError(f"{path}, from scikit-learn {made_with}, cannot be loaded: {error}") from error
+    return fits
 
 
 def score(

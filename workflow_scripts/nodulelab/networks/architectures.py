@@ -3,6 +3,7 @@
 Pooling comes before ReLU: the result is the same, and ReLU sees a quarter of the values.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -116,6 +117,40 @@ def multi_crop(channels: int, settings: Settings) -> nn.Module:
     return nn.Sequential(*layers, Flatten(), *_dense(settings["hidden"]))
 
 
+class CentreAndWhole(nn.Module):
+    """The maps' means over the middle, where the nodule is, and over everything."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        side = maps.shape[-1]
+        middle = slice((side - 1) // 2, side // 2 + 1)
+        return torch.cat([maps[..., middle, middle].mean((2, 3)), maps.mean((2, 3))], 1)
+
+
+def compact(channels: int, settings: Settings) -> nn.Module:
+    """Three stages of two convolutions with batch normalisation."""
+    layers: list[nn.Module] = []
+    for stage in range(3):
+        maps = settings["maps"] * 2**stage
+        layers += [nn.Conv2d(channels, maps, 3, padding=1, bias=False), nn.BatchNorm2d(maps), nn.ReLU(inplace=True)]
+        layers += [
+            nn.Conv2d(maps, maps, 3, padding=1, bias=False),
+            nn.MaxPool2d(2),
+            nn.BatchNorm2d(maps),
+            nn.ReLU(inplace=True),
+        ]
+        channels = maps
+    return nn.Sequential(*layers, CentreAndWhole(), Dropout(settings["dropout"]))
+
+
+def pretrained(channels: int, settings: Settings) -> nn.Module:
+    """ResNet-18 up to its third stage, under the names that ImageNet's weights have."""
+    from torchvision.models import resnet18
+
+    whole = resnet18()
+    whole.conv1 = nn.Conv2d(channels, 64, 7, 2, 3, bias=False)
+    return nn.Sequential(OrderedDict([*list(whole.named_children())[:7], ("pool", CentreAndWhole())]))
+
+
 def autoencoder(channels: int, settings: Settings) -> nn.Module:
     return nn.Sequential(Flatten(), *_dense(2 * settings["hidden"]), nn.LazyLinear(settings["hidden"]))
 
@@ -127,4 +162,6 @@ ARCHITECTURES: dict[str, Callable[[int, Settings], nn.Module]] = {
     "resnet": resnet,
     "multi_crop": multi_crop,
     "autoencoder": autoencoder,
+    "compact": compact,
+    "pretrained": pretrained,
 }

@@ -10,6 +10,11 @@ from nodulelab.imaging.crops import Crops
 
 # Given a channel's name and a copy's, the maps of all the crops.
 Maps = Callable[[str, str], np.ndarray]
+# Too quick to be worth a cached stage.
+PLAIN_CHANNELS: dict[str, Callable[[Crops, Mapping[str, Any]], np.ndarray]] = {
+    "grey": lambda crops, settings: crops.picture(settings["window_hu"], settings["region"]),
+    "mask": lambda crops, _: crops.regions("half") & (crops.mask > 0),
+}
 
 
 def network_inputs(crops: Crops, maps: Maps, samples: pd.DataFrame, settings: Mapping[str, Any]) -> np.ndarray:
@@ -20,10 +25,8 @@ def network_inputs(crops: Crops, maps: Maps, samples: pd.DataFrame, settings: Ma
     images = np.empty((len(samples), len(names), *crops.image.shape[1:]), np.float32)
     for copy, positions in samples.groupby("copy").indices.items():
         for index, name in enumerate(names):
-            if name == "grey":
-                images[positions, index] = (
-                    crops[rows[positions]].copy(copy).picture(settings["window_hu"], settings["region"])
-                )
+            if name in PLAIN_CHANNELS:
+                images[positions, index] = PLAIN_CHANNELS[name](crops[rows[positions]].copy(copy), settings)
             else:
                 images[positions, index] = maps(name, copy)[rows[positions]]
     return images.reshape(len(samples), -1, *images.shape[-2:])

@@ -17,6 +17,8 @@ from nodulelab.networks.network import Network, half_precision
 PROGRESS_EVERY_S = 10
 # Once every ReLU of a layer is dead no gradient reaches it, and the network does not come back.
 LIFELESS_EPOCHS = 3
+# A channel that is nearly blank in training must not be blown up when a new image has something in it.
+LEAST_SPREAD = 1e-3
 
 
 @dataclass(frozen=True)
@@ -34,22 +36,22 @@ def _epoch(
     network: Network,
     images: torch.Tensor,
     targets: torch.Tensor,
-    batch_size: int,
+    passes: int,
+    steps: int,
     schedule: torch.optim.lr_scheduler.LRScheduler,
 ) -> float:
     network.train()
     total = torch.zeros((), device=images.device)
-    batches = torch.randperm(len(images)).to(images.device).tensor_split(math.ceil(len(images) / batch_size))
-    for rows in batches:
+    for rows in (torch.randperm(passes * len(images)) % len(images)).to(images.device).tensor_split(steps):
         batch = images[rows]
         with half_precision(images.device):
-            loss = network.loss(network(batch)[1], batch, targets[rows])
+            loss = network.loss(network(network.look(batch))[1], batch, targets[rows])
         schedule.optimizer.zero_grad()
         loss.backward()
         schedule.optimizer.step()
         schedule.step()
         total += loss.detach()
-    return total.item() / len(batches)
+    return total.item() / steps
 
 
 def _schedule(network: Network, settings: Mapping[str, Any], steps: int) -> torch.optim.lr_scheduler.LRScheduler:
@@ -72,28 +74,38 @@ def train(
     settings: Mapping[str, Any],
     seed: int,
     device: torch.device,
+    ratings: np.ndarray | None = None,
+    start: str | None = None,
 ) -> Trained:
-    """Fit on the rows that are not `validating`. Test patients never get here."""
+    """Fit on the rows that are not `validating`, to their labels or else to `ratings`. No test patient gets here.
+
+    `start` is a file of pretrained weights.
+    """
     torch.manual_seed(seed)
     # Adam's averages for dead units decay into denormal numbers, which are very slow.
     torch.set_flush_denormal(True)
     classes, codes = np.unique(labels, return_inverse=True)
+    targets = codes if ratings is None else ratings.astype(np.float32)
     (fit_images, fit_targets), (held_images, held_targets) = (
-        (torch.from_numpy(images[rows]).to(device), torch.from_numpy(codes[rows]).to(device))
+        (torch.from_numpy(images[rows]).to(device), torch.from_numpy(targets[rows]).to(device))
         for rows in (~validating, validating)
     )
-    network = Network(settings, images.shape[1:], len(classes)).to(device)
-    spread, mean = torch.std_mean(fit_images, (0, 2, 3))
-    network.mean[:, 0, 0], network.spread[:, 0, 0] = mean, spread.clamp(min=1e-6)
-    epochs = settings["epochs"]
-    schedule = _schedule(network, settings, epochs * math.ceil(len(fit_images) / settings["batch_size"]))
+    outputs_wanted = len(classes) if ratings is None else ratings.shape[1]
+    network = Network(settings, images.shape[1:], outputs_wanted, soft=ratings is not None).to(device)
+    if start:
+        network.start_from(start)
+    spread, mean = torch.std_mean(network.look(fit_images), (0, 2, 3))
+    network.mean[:, 0, 0], network.spread[:, 0, 0] = mean, spread.clamp(min=LEAST_SPREAD)
+    epochs, passes = settings["epochs"], max(1, round(settings["epoch_images"] / len(fit_images)))
+    steps = math.ceil(passes * len(fit_images) / settings["batch_size"])
+    schedule = _schedule(network, settings, epochs * steps)
 
     history, best, kept, weights, lifeless = [], -math.inf, 0, {}, 0
     shown = time.monotonic()
     for epoch in range(1, epochs + 1):
-        loss = _epoch(network, fit_images, fit_targets, settings["batch_size"], schedule)
+        loss = _epoch(network, fit_images, fit_targets, passes, steps, schedule)
         with half_precision(device):
-            outputs = network.infer(held_images)[1]
+            outputs = network.infer(held_images, all_sides=False)[1]
         held_loss = network.loss(outputs, held_images, held_targets).item()
         area = math.nan if network.reconstructs else auc(labels[validating], network.raw_scores(outputs))
         history.append({"epoch": epoch, "train_loss": loss, "validation_loss": held_loss, "validation_auc": area})
@@ -107,7 +119,7 @@ def train(
             return Trained(network, pd.DataFrame(history), epoch, None, diverged)
 
         merit = -held_loss if network.reconstructs else area
-        if merit > best and not lifeless:
+        if (merit > best or settings["keep"] == "last") and not lifeless:
             best, kept = merit, epoch
             weights = {name: value.clone() for name, value in network.state_dict().items()}
         if epoch == epochs or time.monotonic() - shown > PROGRESS_EVERY_S:

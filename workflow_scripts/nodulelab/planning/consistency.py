@@ -5,7 +5,7 @@ from typing import Any
 
 from nodulelab.errors import suggestion
 
-CHANNELS = ("grey", "lbp", "hog")
+CHANNELS = ("grey", "mask", "lbp", "hog")
 # Layers that shrink the image: c is a convolution without padding, p a pooling.
 SHRINKING = {"three_block": "cpcpcp", "single_branch": "ccpcp", "multi_branch": "ccpcp", "multi_crop": "pppp"}
 
@@ -39,7 +39,12 @@ def _network_problems(network: Mapping[str, Any]) -> Iterator[str]:
             yield f"unknown channel '{channel}'. {suggestion(channel, CHANNELS)}"
     if size_px < smallest_crop_px(network):
         kernel = f" with kernel {network['kernel']}" if "kernel" in network else ""
-        yield f"{network['architecture']}{kernel} needs a crop of {smallest_crop_px(network)} pixels or more, not {size_px}."
+        yield (
+            f"{network['architecture']}{kernel} needs a crop of {smallest_crop_px(network)} pixels or more, "
+            f"not {size_px}."
+        )
+    if "field_mm" in network and network["field_mm"] > size_px * (network["crop"]["spacing_mm"] or 0):
+        yield f"field_mm {network['field_mm']} needs a crop with a spacing_mm that is at least as wide."
     if "hog" in channels and network["hog_cell_px"] > size_px:
         yield f"a HOG cell of {network['hog_cell_px']} pixels does not fit a crop of {size_px}."
 
@@ -59,8 +64,25 @@ def study_problems(study: Mapping[str, Any], cohorts: Sequence[str]) -> Iterator
     networks, features, models = study["networks"], study["features"], study["models"]
     if not networks and not models:
         yield "it has no networks and no models. Name a preset, such as 'preset: radiomics'."
-    for name in sorted((networks.keys() & {*features, *models}) | ({"size"} & {*networks, *features, *models})):
-        yield f"the name '{name}' is taken: a network shares its name with nothing, and 'size' is the baseline."
+    stacks = study["stacks"]
+    taken = (networks.keys() & {*features, *models}) | (stacks.keys() & {*networks, *models})
+    for name in sorted(taken | ({"size", "target"} & {*networks, *features, *models, *stacks})):
+        yield (
+            f"the name '{name}' is taken: networks and stacks share a name with nothing, and 'size' and 'target' "
+            "are reserved."
+        )
+    scoring = [
+        *(n for n, v in networks.items() if any(each["architecture"] != "autoencoder" for each in v.values())),
+        *models,
+        "size",
+    ]
+    for name, members in stacks.items():
+        for member in members:
+            if member not in scoring:
+                yield f"stacks.{name}: there is no model '{member}'. {suggestion(member, scoring)}"
+    regresses = any(model["classifier"] == "rating_trees" for model in models.values())
+    if study["labels"]["classes"] != 2 and (stacks or regresses or study["learn_from_ratings"]):
+        yield "stacks, rating_trees and learn_from_ratings are for two classes."
     for name, entry in features.items():
         yield from (f"features.{name}: {problem}" for problem in _picture_problems(entry))
     for name, variants in networks.items():

@@ -24,8 +24,12 @@ def channel_settings(network: Mapping[str, Any]) -> dict[str, Settings]:
         | {"kind": kind}
         | {key.removeprefix(f"{kind}_"): value for key, value in network.items() if key.startswith(f"{kind}_")}
         for kind in network["channels"].split("+")
-        if kind != "grey"
+        if kind in ("hog", "lbp")
     }
+
+
+def uses_masks(entry: Mapping[str, Any]) -> bool:
+    return entry.get("region", "whole") != "whole" or "mask" in entry.get("channels", "")
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Study:
     @property
     def network_models(self) -> dict[str, list[str]]:
         """Each network's variants to choose among; every variant of a sweep is also a model of its own."""
-        models = {}
+        models: dict[str, list[str]] = {}
         for name, variants in self["networks"].items():
             scoring = [variant for variant, settings in variants.items() if settings["architecture"] != "autoencoder"]
             if scoring:
@@ -66,8 +70,28 @@ class Study:
 
     @property
     def named_models(self) -> list[str]:
-        """The models that may be put forward and are exported: all but a sweep's single variants."""
-        return [*(name for name in self["networks"] if name in self.network_models), *self["models"]]
+        """The models that are exported: all but a sweep's single variants."""
+        return [*self["stacks"], *(name for name in self["networks"] if name in self.network_models), *self["models"]]
+
+    def parts(self, model: str) -> Settings:
+        """What scoring with one member of a stack, or with any other single model, takes."""
+        sets = self["models"][model]["features"] if model in self["models"] else [model]
+        networks = {name: self["networks"][name] for name in sets if name in self["networks"]}
+        features = {name: self["features"][name] for name in sets if name not in networks}
+        entries = [*features.values(), *(variant for variants in networks.values() for variant in variants.values())]
+        return {
+            "inputs": sets,
+            "features": features,
+            "networks": {
+                name: {key: {"settings": each, "maps": channel_settings(each)} for key, each in variants.items()}
+                for name, variants in networks.items()
+            },
+            "needs": {
+                "masks": any(map(uses_masks, entries)),
+                "volumes": any(entry["crop"]["view"] != "axial" for entry in entries if "crop" in entry),
+                "size": any(entry["kind"] == "size" for entry in features.values()),
+            },
+        }
 
     @property
     def used_sets(self) -> list[str]:
@@ -84,15 +108,18 @@ class Study:
 
     @property
     def needs(self) -> Settings:
-        features = self.used_features.values()
-        optional = "optional" if any(entry["region"] != "whole" for entry in self.pictures) else None
-        sized = [name for name, entry in self.used_features.items() if entry["kind"] == "size"]
+        """What the cohort must have. A stack does without the members for which it has no masks or sizes."""
+        optional = {"size", *(member for members in self["stacks"].values() for member in members)}
+        required = [model["features"] for name, model in self["models"].items() if name not in optional]
+        kinds = {self["features"][name]["kind"] for sets in required for name in sets if name in self["features"]}
         return {
-            "columns": [column for entry in features for column in entry.get("columns", [])],
-            "masks": "required" if any(entry["kind"] == "radiomics" for entry in features) else optional,
-            "size": any(
-                set(sized) & set(model["features"]) for name, model in self["models"].items() if name != "size"
-            ),
+            "columns": [column for entry in self.used_features.values() for column in entry.get("columns", [])],
+            "masks": "required"
+            if "radiomics" in kinds
+            else "optional"
+            if any(map(uses_masks, self.pictures))
+            else None,
+            "size": "size" in kinds,
         }
 
 

@@ -79,7 +79,11 @@ def _study(given: Mapping[str, Any], number: int, cohorts: Mapping[str, Any], pr
         return study
     study = settle(_inheriting(full, study, schema), schema, where, problems)
     del study["training"]
-    study["tsne"] = [name for name in study["tsne"] if full.get("networks", {}).get(name, True) is not None]
+    dropped = {
+        name for section in ("networks", "models") for name, entry in full.get(section, {}).items() if entry is None
+    }
+    for names in (study["tsne"], *study["stacks"].values()):
+        names[:] = [name for name in names if name not in dropped]
     for name, network in study["networks"].items():
         variants = _variants(name, network, schema["properties"]["networks"]["additionalProperties"])
         study["networks"][name] = dict(variant for _, variant in zip(range(MOST_VARIANTS + 1), variants, strict=False))

@@ -136,10 +136,13 @@ def training(histories: pd.DataFrame) -> Figure:
 def tsne(points: pd.DataFrame) -> Figure:
     count = points["network"].nunique()
     figure = Figure((3.5 * max(count, 2), 6.6 if count > 1 else 3.6), layout="constrained")
-    shape = (2, count) if count > 1 else (1, 2)
+    down, across = (2, count) if count > 1 else (1, 2)
     colours = COLOURS if points["label"].nunique() == 2 else mpl.colormaps["viridis"](np.linspace(0, 0.95, 5))
     for index, (network, rows) in enumerate(points.groupby("network", sort=False), start=1):
-        flat, solid = figure.add_subplot(*shape, index), figure.add_subplot(*shape, count + index, projection="3d")
+        flat, solid = (
+            figure.add_subplot(down, across, index),
+            figure.add_subplot(down, across, count + index, projection="3d"),
+        )
         for colour, (label, some) in zip(colours, rows.groupby("label"), strict=False):
             flat.plot(some["x"], some["y"], ".", color=colour, ms=4, label=f"class {label}")
             solid.plot(some["x3"], some["y3"], some["z3"], ".", color=colour, ms=3)

@@ -43,7 +43,7 @@ def _figures(results: Results) -> dict[str, Figure]:
             tables["predictions"], list(dict.fromkeys(shown[:6] + size)), areas["value"].to_dict()
         )
         drawn["calibration"] = figures.calibration(tables["predictions"], list(dict.fromkeys(shown[:3] + size)))
-    if variants:
+    if len(variants) > 1:
         drawn["sweeps"] = figures.sweeps(areas.loc[variants], validation)
     for name, table, draw in (
         ("validation_curves", "searches", figures.validation_curves),

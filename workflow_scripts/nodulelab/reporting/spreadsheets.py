@@ -14,7 +14,7 @@ def _as_text(value: object) -> object:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. The file appears whole or not at all."""
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. The file is written whole or not."""
     safe = table.copy()
     for column in safe.select_dtypes(exclude="number"):
         safe[column] = safe[column].map(_as_text)

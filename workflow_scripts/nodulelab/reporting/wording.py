@@ -57,9 +57,11 @@ def finding(results: Results) -> Iterator[str]:
     predictions = results.tables["predictions"]
     area = results.areas().loc[results.model]
     chance = " That is not shown to be better than chance." if area["low"] <= 0.5 else ""
+    why = "the stacked model" if results.model in results.settings["stacks"] else "chosen on validation patients"
     yield (
-        f"{results.model}, the model chosen on validation patients, reached {_area(area)} on "
-        f"{predictions['nodule_id'].nunique():,} test nodules of {predictions['patient_id'].nunique():,} patients.{chance}"
+        f"{results.model}, {why}, reached {_area(area)} on "
+        f"{predictions['nodule_id'].nunique():,} test nodules of {predictions['patient_id'].nunique():,} "
+        f"patients.{chance}"
     )
     if not results.facts["sizes"]:
         yield "There is no size baseline, because sizes are not known for both classes."
@@ -67,7 +69,10 @@ def finding(results: Results) -> Iterator[str]:
         yield sentence
     if results.settings["external"] and results.model in results.areas("external_").index:
         outside = _area(results.areas("external_").loc[results.model])
-        yield f"On the external cohort {results.settings['external']} it reached {outside}. {_against_size(results, 'external_')}"
+        yield (
+            f"On the external cohort {results.settings['external']} it reached {outside}. "
+            f"{_against_size(results, 'external_')}"
+        )
 
 
 def _nested_auc(results: Results) -> float:
@@ -84,7 +89,8 @@ def _nested_auc(results: Results) -> float:
 def _listed(settings: Mapping[str, Any], skip: tuple[str, ...] = ()) -> str:
     def text(value: Any) -> str:
         if isinstance(value, Mapping):
-            return f"{value['view']} {value['size_px']} px at {value['spacing_mm'] or 'native'}{' mm' if value['spacing_mm'] else ' spacing'}"
+            spacing = f"{value['spacing_mm']} mm" if value["spacing_mm"] else "native spacing"
+            return f"{value['view']} {value['size_px']} px at {spacing}"
         return "/".join(map(str, value)) if isinstance(value, list) else str(value)
 
     return ", ".join(f"{key} {text(value)}" for key, value in settings.items() if key not in skip)
@@ -107,7 +113,10 @@ def _labels(results: Results) -> str:
     counts = ", ".join(
         f"{count:,} of class {label}" for label, count in results.taken["label"].value_counts().sort_index().items()
     )
-    return f"{text} The study took {len(results.taken):,} nodules of {results.taken['patient_id'].nunique():,} patients: {counts}."
+    return (
+        f"{text} The study took {len(results.taken):,} nodules of {results.taken['patient_id'].nunique():,} "
+        f"patients: {counts}."
+    )
 
 
 def _split(settings: Mapping[str, Any]) -> str:
@@ -121,7 +130,8 @@ def _split(settings: Mapping[str, Any]) -> str:
     when = "Before the split" if leaks else "In the training part only"
     return (
         f"Testing was by {scheme}, drawn {split['repeats']} time(s) with seed {settings['seed']}, stratified and "
-        f"{'by row, not by patient' if leaks else 'grouped by patient'}; {split['validation']:.0%} of the nodules served "
+        f"{'by row, not by patient' if leaks else 'grouped by patient'}; {split['validation']:.0%} of the "
+        "nodules served "
         f"for validation. {f'{when}, ' + ' and '.join(steps) + '.' if steps else ''}"
     )
 
@@ -138,10 +148,9 @@ def _models(results: Results) -> Iterator[str]:
         unused = tuple(key for key in first if key[:4] in ("hog_", "lbp_") and key[:3] not in str(swept["channels"]))
         yield f"Network {name}: {_listed(swept, unused)}."
     if settings["networks"]:
-        yield (
-            f"Networks were trained with Adam on {' and '.join(results.devices)}, keeping the epoch and the variant "
-            f"that validated best.{'' if results.facts['masks'] else ' There were no masks, so each region was the whole crop.'}"
-        )
+        yield f"Networks were trained with Adam on {' and '.join(results.devices)}; variants were chosen by validation."
+        if not results.facts["masks"]:
+            yield "There were no masks, so each region was the whole crop."
     used = {name for model in settings["models"].values() for name in model["features"]}
     yield from (
         f"Features {name}: {_listed(entry)}." for name, entry in settings["features"].items() if name in used - {"size"}
@@ -149,8 +158,16 @@ def _models(results: Results) -> Iterator[str]:
     for name, model in settings["models"].items():
         if name != "size":
             yield f"Model {name}: {_listed(model)}."
+    for name in settings["stacks"].keys() & results.choices["models"].keys():
+        members = ", ".join(results.choices["models"][name]["folds"]["r0f0"]["weights"])
+        yield f"Model {name} is a sum of the log-odds of {members}, weighted on validation patients."
+    if settings["learn_from_ratings"] and results.tables["nodules"]["ratings"].map(len).any():
+        yield "Networks and rating trees learned the readers' ratings, from all rated nodules of the training patients."
     if settings["cross_validation"] > 1:
-        yield f"Each classifier's chosen setting was cross-validated in {settings['cross_validation']} folds of validation patients, then refitted with them."
+        yield (
+            f"Each classifier's chosen setting was cross-validated in {settings['cross_validation']} folds of "
+            "validation patients, then refitted with them."
+        )
     if results.facts["sizes"]:
         yield "The size baseline is a logistic regression on the logarithm of the diameter."
 
@@ -169,7 +186,8 @@ def methods(results: Results) -> list[str]:
         f"{fitted} Folds were pooled and repeats averaged. Intervals are percentiles of {RESAMPLES:,} resamples of "
         "patients, shared by all models and repeats; they leave out the variation from training again. Paired "
         "differences were corrected by the max-T method, against size and between models as two families. The model "
-        "put forward has the highest mean validation AUC; choosing anew within each fold gives a test AUC of "
+        "put forward has the highest mean validation AUC, among the stacks if there are any; choosing anew "
+        "within each fold gives a test AUC of "
         f"{number(_nested_auc(results))}."
     )
     software = "Software: " + ", ".join(f"{name} {version}" for name, version in versions().items()) + "."

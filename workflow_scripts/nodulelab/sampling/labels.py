@@ -13,7 +13,7 @@ SIZE_KNOWN_FOR = 0.9
 
 def consensus(ratings: pd.Series, statistic: str) -> pd.Series:
     """The readers' mean or median, NaN without ratings."""
-    combine = {"mean": np.mean, "median": np.median}[statistic]
+    combine = getattr(np, statistic)
     return ratings.map(lambda given: combine(given) if len(given) else np.nan).astype(float)
 
 
@@ -47,7 +47,7 @@ def select(nodules: pd.DataFrame, rule: Mapping[str, Any]) -> pd.DataFrame:
     """
     if nodules["label"].notna().any() and rule["classes"] == 2:
         labels = nodules["label"].astype(float)
-        reasons = pd.Series(np.where(labels.isna(), "no label", None), nodules.index, dtype=object)
+        reasons = pd.Series("no label", nodules.index, dtype=object).where(labels.isna())
     elif nodules["ratings"].map(len).any():
         labels, reasons = rated_labels(nodules["ratings"], rule)
     else:

@@ -7,12 +7,10 @@ import pandas as pd
 
 from nodulelab.errors import bullets, suggestion
 from nodulelab.sampling.labels import size_is_known, taken
+from nodulelab.sampling.ratings import READERS_SCORES
 
 MOST_CATEGORIES = 20
 ANSWERS = {"label", "ratings", "n_readers", "nodule_id", "patient_id", "scan_id"}
-READERS_SCORES = {
-    *("subtlety", "internal_structure", "calcification", "sphericity", "margin", "lobulation", "spiculation", "texture")
-}
 
 
 def _column_problem(nodules: pd.DataFrame, name: str) -> str | None:
@@ -40,7 +38,8 @@ def unmet_needs(nodules: pd.DataFrame, needs: Mapping[str, Any]) -> list[str]:
     lacking = nodules["nodule_id"][~nodules["has_mask"]].tolist()
     if needs["masks"] == "required" and len(lacking) == len(nodules):
         problems.append(
-            "This method needs masks, and the cohort has none. Add masks, or use a preset that needs none, such as texture_svm."
+            "This method needs masks, and the cohort has none. Add masks, or use a preset that needs none, "
+            "such as texture_svm."
         )
     elif needs["masks"] and 0 < len(lacking) < len(nodules):
         problems.append(f"This study uses masks, so every nodule needs one. These have none:\n{bullets(lacking, 10)}")
@@ -61,8 +60,10 @@ def _overlap(training: pd.DataFrame, external: pd.DataFrame) -> list[str]:
         shared = external.loc[theirs.index[theirs.isin(set(ours) - {""})]]
         if len(shared):
             problems.append(
-                f"The external cohort shares {shared[column].nunique()} {what} with the training cohort, such as that of "
-                f"patient {shared['patient_id'].iloc[0]}. Remove them; if they are different people, give them different ids."
+                f"The external cohort shares {shared[column].nunique()} {what} with the training cohort, "
+                "such as that of "
+                f"patient {shared['patient_id'].iloc[0]}. Remove them; if they are different people, give "
+                "them different ids."
             )
     return problems
 

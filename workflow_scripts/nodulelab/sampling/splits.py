@@ -10,6 +10,8 @@ from nodulelab.errors import InputError
 from nodulelab.imaging.crops import ORIGINAL
 
 TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")
+# Rows without a label, from which models may learn ratings.
+EXTRA = "extra"
 
 
 def deal(groups: pd.Series, labels: pd.Series, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
@@ -66,7 +68,8 @@ def _check(rows: pd.DataFrame, classes: Sequence[int], split: Mapping[str, Any])
         raise InputError(f"A study needs every class, but this one has {counts}. Check the labels and the label rule.")
     scheme = f"{split['folds']} folds" if split["scheme"] == "kfold" else "this hold-out"
     raise InputError(
-        f"Too few patients for {scheme}: the training, validation and test parts each need every class. There are {counts}."
+        f"Too few patients for {scheme}: the training, validation and test parts each need every class. There "
+        f"are {counts}."
     )
 
 

@@ -116,7 +116,7 @@ def simulate_chest(rng: np.random.Generator) -> Chest:
 
     forks = _vessels(image, places(26, 0), spacing, rng)
     centres: list[np.ndarray] = []
-    for place in places(rng.integers(3, 7), 7):
+    for place in places(int(rng.integers(3, 7)), 7):
         if all(np.linalg.norm((place - other) * spacing) > 38 for other in centres):
             centres.append(place)
     nodules = [_nodule(image, centre, spacing, rng) for centre in centres]

@@ -1,0 +1,1 @@
+"""Speed measurements, and the studies behind the docs' figures."""

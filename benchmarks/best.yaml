@@ -1,0 +1,12 @@
+# The studies behind docs/best.md. Start from a folder where data/ holds the three cohorts.
+# The preset was developed on seed 0.
+cohorts:
+  candidates: {format: patches, path: data/luna16-patches}
+  ratings: {format: patches, path: data/lidc-patches}
+  volumes: {format: table, path: data/lidc-volumes/nodules.csv}
+studies:
+  - {name: best_ratings, cohort: ratings, preset: best, seed: 2027}
+  - {name: best_candidates, cohort: candidates, preset: best, seed: 2027, positive_share: 0.3}
+  - {name: best_consensus, cohort: ratings, preset: best, seed: 2027, labels: {statistic: median, rating_3: drop, min_readers: 3}}
+  - {name: best_volumes, cohort: volumes, preset: best_3d, seed: 2027, networks: {pretrained: null}}
+  - {name: b_on_folds, cohort: ratings, preset: multichannel_cnn, seed: 2027, labels: {diameter_mm: null}, split: {scheme: kfold, validation: 0.12, repeats: 1}, networks: {cnn: null, multibranch: null}}
