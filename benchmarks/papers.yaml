@@ -8,7 +8,6 @@ studies:
   - {name: a_full, cohort: candidates, preset: texture_svm_full}
   - {name: a_leaking, cohort: candidates, preset: texture_svm_full, split: {protocol: leaking}, cross_validation: 1}
   - {name: a_comparisons, cohort: candidates, preset: texture_svm_comparisons}
-  - {name: a_on_ratings, cohort: ratings, preset: texture_svm}
   - {name: b, cohort: ratings, preset: multichannel_cnn}
   - {name: b_leaking, cohort: ratings, preset: multichannel_cnn, split: {protocol: leaking}}
   - {name: b_sweeps, cohort: ratings, preset: multichannel_cnn_sweeps}

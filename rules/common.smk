@@ -211,7 +211,7 @@ def report_inputs(wildcards):
 def print_headlines():
     for name in plan.studies:
         headline, page = (Path(rules.report_study.output[key].format(study=name)) for key in ("headline", "page"))
-        if headline.exists():
+        if headline.exists() and headline.stat().st_mtime >= started:
             print(f"\nStudy {name}\n{headline.read_text(encoding='utf-8')}Report: {page}", file=sys.stderr)
 
 

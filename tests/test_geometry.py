@@ -240,6 +240,14 @@ def test_a_truncated_file_costs_only_its_scan(tmp_path, name, kept):
     assert path.name in only_reason(tmp_path, name)
 
 
+def test_nifti_with_a_rescale(tmp_path):
+    path = save((ARRAY + 1024).astype(np.uint16), tmp_path / "a.nii")
+    content = bytearray(path.read_bytes())
+    content[112:120] = np.array([1, -1024], "<f4").tobytes()
+    path.write_bytes(content)
+    assert (patch_of(tmp_path, "a.nii") == PATCH).all()
+
+
 def test_an_absurd_header_is_refused_unread(tmp_path):
     path = save(ARRAY, tmp_path / "a.mhd")
     path.write_text(path.read_text().replace("DimSize = 44 40 12", "DimSize = 90000 90000 9000"))

@@ -6,6 +6,7 @@ from torch import nn
 from nodulelab.networks.architectures import Dropout, MultiCropPool
 from nodulelab.networks.network import Network
 from nodulelab.networks.trainer import train
+from nodulelab.networks.views import Views
 from nodulelab.planning.consistency import smallest_crop_px
 from test_config import study
 
@@ -59,6 +60,23 @@ def test_the_configs_size_check_agrees_with_torch(settings):
     assert shapes(settings, (1, side, side))[-1] == (2,)
     with pytest.raises(RuntimeError):
         shapes(settings, (1, side - 1, side - 1))
+
+
+def test_views_stay_centred_on_the_nodule_and_scores_ignore_its_orientation():
+    settings = study("best").variants["compact"]
+    torch.manual_seed(0)
+    rows, columns = np.indices((96, 96)) - 48
+    disc = torch.tensor(np.hypot(rows, columns) * 0.5 <= 5, dtype=torch.float32).expand(200, 1, 96, 96)
+    views = Views(settings).eval()
+    plain, jittered = views(disc[:1]), views.train()(disc)
+    torch.testing.assert_close(plain, plain.flip(2, 3))
+    assert plain.sum().item() == pytest.approx(25 * np.pi, rel=0.05)
+    assert jittered.sum((1, 2, 3)).mean().item() == pytest.approx(25 * np.pi, rel=0.05)
+    assert jittered.std(0).max() > 0.3
+
+    network, image = Network(settings, (1, 96, 96), 2), torch.rand(1, 1, 95, 95)
+    outputs = [network.infer(nn.functional.pad(side, (1, 0, 1, 0)))[1] for side in (image, image.rot90(1, (2, 3)))]
+    torch.testing.assert_close(*outputs)
 
 
 def test_dropout_keeps_the_mean():

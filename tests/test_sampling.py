@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodulelab.errors import InputError
-from nodulelab.sampling.labels import select, size_is_known
+from nodulelab.sampling.labels import select, size_is_known, taken
+from nodulelab.sampling.ratings import rating_targets, with_ratings
 from nodulelab.sampling.requirements import external_problems, unmet_needs
 from nodulelab.sampling.splits import make_splits
 
@@ -76,6 +77,24 @@ def test_shares_and_strata_hold_and_ignore_row_order_and_balancing():
     others, turned = make_splits(table[::-1], 2, split, TURN, 0)
     pd.testing.assert_frame_equal(others, splits)
     assert len(turned.query("repeat == 0 and role == 'train' and label == 1")) == 3 * positives
+
+
+@given(st.integers(0, 999))
+def test_nodules_that_the_rule_drops_train_only_if_their_patient_does(seed):
+    table = nodules(300, seed).assign(
+        label=np.nan, ratings=np.random.default_rng(seed).integers(1, 6, (300, 3)).tolist()
+    )
+    _, samples = make_splits(taken(table, RULE | {"statistic": "median", "rating_3": "drop"}), 2, SPLIT, TURN, seed)
+    for _, rows in with_ratings(samples, table, "drop").groupby(["repeat", "fold"]):
+        held = rows.query("role in ['validation', 'test']")["patient_id"]
+        learning = rows.query("role in ['train', 'extra']")["nodule_id"]
+        assert set(learning) == set(table["nodule_id"][~table["patient_id"].isin(held)])
+
+
+@pytest.mark.parametrize(("rating_3", "score"), [("benign", 0.25), ("malignant", 0.75), ("drop", 0.5)])
+def test_rating_targets(rating_3, score):
+    table = pd.DataFrame({"nodule_id": ["a"], "label": np.nan, "ratings": [[2, 3, 3, 5]], "margin": 2})
+    assert rating_targets(table, rating_3).iloc[0, 1:].tolist() == [score, 1, 0.75, 0.25, 0.25, 0.25]
 
 
 def test_the_leaking_protocol_does_leak():

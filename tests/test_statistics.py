@@ -13,6 +13,7 @@ from nodulelab.evaluation.comparisons import compare
 from nodulelab.evaluation.evaluate import evaluate
 from nodulelab.evaluation.predictions import gather
 from nodulelab.evaluation.ranking import auc
+from nodulelab.evaluation.stacking import fit_stack, stacked
 
 SEPARATION = 1.2
 TRUE_AUC = norm.cdf(SEPARATION / np.sqrt(2))
@@ -119,6 +120,18 @@ def test_calibration_recovers_known_odds_and_thresholds():
         fit = fit_calibration(raw, labels, share)
         assert (fit["slope"], fit["intercept"]) == pytest.approx((2, np.log(0.25)), abs=0.04)
         assert fit["threshold"] == pytest.approx(expit(np.log(0.25 * (1 - share) / share)), abs=0.03)
+
+
+def test_a_stack_weighs_its_members_by_what_they_know():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=20_000)
+    good = rng.normal(labels)[:, None]
+    # Independent evidence adds in log-odds, whatever its scale; a noisier copy adds nothing.
+    raws = {"good": good, "other": 10 * rng.normal(labels)[:, None], "copy": good + rng.normal(size=good.shape)}
+    weights = fit_stack(raws, labels)
+    assert weights["good"] / weights["other"] == pytest.approx(10, rel=0.1)
+    assert weights["copy"] < 0.05 * weights["good"]
+    assert auc(labels, stacked(raws, weights)) == pytest.approx(norm.cdf(1), abs=0.01)
 
 
 def test_the_model_put_forward_follows_validation_and_a_diverged_one_is_not_scored():

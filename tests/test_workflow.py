@@ -43,7 +43,10 @@ def test_a_second_run_does_nothing(finished):
 
 
 def test_a_classifier_setting_reruns_only_that_classifier(finished):
-    with edited(finished / "config.yaml", with_study(0, lambda study: study["models"].update(svm_rbf={"C": 3}))):
+    with edited(
+        finished / "config.yaml",
+        with_study(0, lambda study: study.update(models=study["models"] | {"svm_rbf": {"C": 3}})),
+    ):
         jobs = planned(finished)
     assert jobs["classify_model"] == jobs["report_study"] == 1
     assert not jobs.keys() & {*PIXELS_AND_TRAINING, "texture_shard", "concatenate_fold"}
@@ -57,7 +60,7 @@ def test_editing_the_texture_code_reruns_texture_and_no_training(finished):
 
 
 def test_a_label_rule_rereads_no_scan(finished):
-    with edited(finished / "config.yaml", with_study(2, lambda study: study.update(labels={"rating_3": "drop"}))):
+    with edited(finished / "config.yaml", with_study(4, lambda study: study.update(labels={"rating_3": "drop"}))):
         jobs = planned(finished)
     assert jobs["split_study"] == 1
     assert not jobs.keys() & {"read_cohort", "crop_shard", "texture_shard"}
@@ -105,6 +108,18 @@ def test_everything_from_the_leaking_protocol_says_so(finished):
     assert figures
     assert all("Leaking protocol" in path.read_text() for path in figures)
     assert set(study_table(finished, "leaking", "predictions")["copy"]) == {"original", "mirror"}
+
+
+def test_each_method_runs_on_each_kind_of_cohort(finished):
+    expected = {
+        "a_on_ratings": {"cnn", "svm_rbf", "size"},
+        "b_on_candidates": {"multibranch"},
+        "best": {"best", "pretrained", "compact", "radiomics", "size"},
+        "best_on_points": {"best", "three_views"},
+    }
+    assert {study: set(study_table(finished, study, "metrics")["model"]) for study in expected} == expected
+    needs = json.loads((finished / "results/studies/best_on_points/models/best/model.json").read_text())["needs"]
+    assert needs == {"masks": False, "volumes": True, "size": False, "columns": []}
 
 
 def test_five_classes_and_the_external_test(finished):

@@ -10,7 +10,7 @@ studies:
     preset: texture_svm
     split: {folds: 2, validation: 0.2}
     training: {epochs: 2, learning_rate: [1e30, 0.001]}
-    models:
+    models: &one_svm
       {svm_linear: null, decision_tree: null, logistic: null, naive_bayes: null, knn: null, adaboost: null,
        random_forest: null, svm_cnn: null, svm_texture: null, svm_cnn_glcm: null, svm_cnn_glrlm: null}
   - name: b
@@ -26,6 +26,22 @@ studies:
       clinical: {kind: columns, columns: [Age, smoking]}
     models:
       joined: {classifier: extra_trees, features: [multichannel, nodule, clinical], n_estimators: 20}
+  - name: a_on_ratings
+    cohort: scans
+    preset: texture_svm
+    split: {scheme: holdout}
+    training: {epochs: 2, learning_rate: 0.001}
+    models: *one_svm
+    tsne: []
+    export: false
+  - name: b_on_candidates
+    cohort: candidates
+    preset: multichannel_cnn
+    split: {repeats: 1}
+    training: {epochs: 2}
+    networks: {cnn: null, multichannel: null, multibranch: {first_maps: 4, maps: 8, hidden: 16}}
+    tsne: []
+    export: false
   - name: leaking
     cohort: scans
     split: {scheme: holdout, protocol: leaking}

@@ -174,7 +174,7 @@ def _models(results: Results) -> Iterator[str]:
 
 def methods(results: Results) -> list[str]:
     settings = results.settings
-    fitted = "Imputation and scaling were fitted on training patients, and classifiers' settings chosen on validation patients."
+    fitted = "Scaling was fitted on training patients, and classifiers' settings were chosen on validation patients."
     if settings["labels"]["classes"] == 2:
         fitted += (
             " So were a logistic calibration and the threshold, which maximises accuracy at "
