@@ -122,6 +122,13 @@ def test_calibration_recovers_known_odds_and_thresholds():
         assert fit["threshold"] == pytest.approx(expit(np.log(0.25 * (1 - share) / share)), abs=0.03)
 
 
+def test_calibration_mostly_leaves_calibrated_scores_alone():
+    rng = np.random.default_rng(0)
+    raws = rng.normal(-1.5, 2, (100, 250, 1))
+    fits = [fit_calibration(raw, (rng.random(250) < expit(raw[:, 0])).astype(int), 0.5) for raw in raws]
+    assert np.mean([(fit["slope"], fit["intercept"]) == pytest.approx((1, 0), abs=1e-9) for fit in fits]) > 0.85
+
+
 def test_a_stack_weighs_its_members_by_what_they_know():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=20_000)

@@ -9,6 +9,8 @@ from scipy.special import expit, softmax
 # Calibration may flatten a model's scores, but never turns their order round.
 LEAST_SLOPE = 0.05
 BLUR_LOG_ODDS = 0.25
+# Twice the log-likelihood that two parameters gain by chance alone, one time in twenty.
+CHANCE_EVIDENCE = 6.0
 
 
 def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> float:
@@ -19,7 +21,11 @@ def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> f
 
 
 def fit_calibration(raw: np.ndarray, labels: np.ndarray, positive_share: float) -> dict[str, float]:
-    """Platt's logistic fit, whose softened targets keep it finite on separable scores. Five classes get none."""
+    """Platt's logistic fit, whose softened targets keep it finite on separable scores. Five classes get none.
+
+    The fit is shrunk towards no change unless the evidence is clear. Otherwise each fold would add
+    its own noise to scores that were right already, and lower the AUC of the pooled folds.
+    """
     if raw.shape[1] > 1:
         return {}
     centre, spread = raw.mean(), raw.std() or 1.0
@@ -31,7 +37,10 @@ def fit_calibration(raw: np.ndarray, labels: np.ndarray, positive_share: float) 
         odds = design @ weights
         return (np.logaddexp(0, odds) - targets * odds).sum(), design.T @ (expit(odds) - targets)
 
-    slope, intercept = minimize(loss, np.array([1.0, 0]), jac=True, bounds=[(LEAST_SLOPE, None), (None, None)]).x
+    fitted = minimize(loss, np.array([1.0, 0]), jac=True, bounds=[(LEAST_SLOPE, None), (None, None)])
+    unchanged = np.array([spread, centre])
+    evidence = 2 * (loss(unchanged)[0] - fitted.fun)
+    slope, intercept = unchanged + (1 - CHANCE_EVIDENCE / max(evidence, CHANCE_EVIDENCE)) * (fitted.x - unchanged)
     fit = {"slope": float(slope / spread), "intercept": float(intercept - slope * centre / spread)}
     return fit | {"threshold": _threshold(design @ [slope, intercept], labels, positive_share)}
 
