@@ -106,9 +106,10 @@ def _labels(results: Results) -> str:
             "malignant": "2.5 or more was malignant",
             "drop": "above 3 was malignant, and exactly 3 was left out",
         }[rule["rating_3"]]
+        least = f", from at least {rule['min_readers']} readers" if rule["min_readers"] > 1 else ""
         text = (
-            f"Labels came from the {rule['statistic']} of at least {rule['min_readers']} reader's rating(s), which are "
-            f"opinions, not pathology: {classes if rule['classes'] == 2 else 'rounded half up, it gave five classes'}."
+            f"Labels came from the {rule['statistic']} rating{least}, which is opinion, not pathology: "
+            f"{classes if rule['classes'] == 2 else 'rounded half up, it gave five classes'}."
         )
     counts = ", ".join(
         f"{count:,} of class {label}" for label, count in results.taken["label"].value_counts().sort_index().items()
@@ -119,7 +120,8 @@ def _labels(results: Results) -> str:
     )
 
 
-def _split(settings: Mapping[str, Any]) -> str:
+def _split(results: Results) -> str:
+    settings, nodules = results.settings, results.tables["nodules"]
     split, balance = settings["split"], settings["balance"]
     scheme = (
         f"{split['folds']}-fold cross-validation" if split["scheme"] == "kfold" else f"a {split['test']:.0%} hold-out"
@@ -127,10 +129,12 @@ def _split(settings: Mapping[str, Any]) -> str:
     leaks = split["protocol"] == "leaking"
     steps = ["larger classes were sampled down"] * balance["downsample"]
     steps += [f"copies ({', '.join(balance['copies'])}) of {balance['copies_of']} were added"] * bool(balance["copies"])
+    unit = "series" if nodules["patient_id"].equals(nodules["scan_id"]) else "patient"
+    drawn = f"{split['repeats']} times" if split["repeats"] > 1 else "once"
     when = "Before the split" if leaks else "In the training part only"
     return (
-        f"Testing was by {scheme}, drawn {split['repeats']} time(s) with seed {settings['seed']}, stratified and "
-        f"{'by row, not by patient' if leaks else 'grouped by patient'}; {split['validation']:.0%} of the "
+        f"Testing was by {scheme}, drawn {drawn} with seed {settings['seed']}, stratified and "
+        f"{'by row, not by patient' if leaks else f'grouped by {unit}'}; {split['validation']:.0%} of the "
         "nodules served "
         f"for validation. {f'{when}, ' + ' and '.join(steps) + '.' if steps else ''}"
     )
@@ -151,6 +155,8 @@ def _models(results: Results) -> Iterator[str]:
         yield f"Networks were trained with Adam on {' and '.join(results.devices)}; variants were chosen by validation."
         if not results.facts["masks"]:
             yield "There were no masks, so each region was the whole crop."
+    if not results.facts["volumes"]:
+        yield "The cohort held single planes, so every crop was axial."
     used = {name for model in settings["models"].values() for name in model["features"]}
     yield from (
         f"Features {name}: {_listed(entry)}." for name, entry in settings["features"].items() if name in used - {"size"}
@@ -191,4 +197,4 @@ def methods(results: Results) -> list[str]:
         f"{number(_nested_auc(results))}."
     )
     software = "Software: " + ", ".join(f"{name} {version}" for name, version in versions().items()) + "."
-    return [f"{_labels(results)} {_split(settings)}", " ".join(_models(results)), statistics, software]
+    return [f"{_labels(results)} {_split(results)}", " ".join(_models(results)), statistics, software]
