@@ -51,7 +51,7 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="write a commented config.yaml and an example cohort table")
     commands.add_parser("run", help="run the studies of config.yaml; takes Snakemake's arguments")
-    commands.add_parser("setup", help="build the environment now, and print the path of its Python")
+    commands.add_parser("setup", help="build the environments now, and print the path of the main Python")
 
     predict = commands.add_parser("predict", help="score new nodules with an exported model")
     predict.add_argument("model", metavar="MODEL", help="a folder results/studies/<study>/models/<model>")
@@ -79,6 +79,7 @@ def main() -> None:
         if given.command == "init":
             init()
         elif given.command == "setup":
+            environments.python("download")
             print(environments.python("main"))
         elif given.command == "predict":
             run_module("main", "models.predict", given.model, given.cohort, given.output, given.coordinates)
