@@ -157,11 +157,12 @@ def _models(results: Results) -> Iterator[str]:
             yield "There were no masks, so each region was the whole crop."
     if not results.facts["volumes"]:
         yield "The cohort held single planes, so every crop was axial."
-    used = {name for model in settings["models"].values() for name in model["features"]}
+    scored = {name: model for name, model in settings["models"].items() if name in results.choices["models"]}
+    used = {name for model in scored.values() for name in model["features"]}
     yield from (
         f"Features {name}: {_listed(entry)}." for name, entry in settings["features"].items() if name in used - {"size"}
     )
-    for name, model in settings["models"].items():
+    for name, model in scored.items():
         if name != "size":
             yield f"Model {name}: {_listed(model)}."
     for name in settings["stacks"].keys() & results.choices["models"].keys():
