@@ -119,7 +119,7 @@ def main(data: Path, model: Path, scratch: Path) -> None:
     locations = read_cohort(data / "lidc-patches", {"format": "patches"}).locations[:500]
     small: Crops = cut_all(locations, 50, None, "axial")
     large: Crops = cut_all(locations, 56, None, "axial")
-    sets = [{"kind": "glcm", "distances": [1, 2, 3, 4]}, {"kind": "glrlm"}]
+    sets: list[dict[str, Any]] = [{"kind": "glcm", "distances": [1, 2, 3, 4]}, {"kind": "glrlm"}]
     ratio(
         "GLCM + GLRLM of 500 patches",
         lambda: baseline.texture(small.image[:, 0]),
@@ -141,7 +141,7 @@ def main(data: Path, model: Path, scratch: Path) -> None:
     print(
         f"| Evaluating 30 models on 10,000 simulated nodules | {seconds(lambda: evaluate(*scored, 0.5, 0), 1):.1f} s |"
     )
-    command = [LAUNCHER, "predict", model, scratch / "1.csv", "-o", scratch / "scores.csv"]
+    command: list[str | Path] = [LAUNCHER, "predict", model, scratch / "1.csv", "-o", scratch / "scores.csv"]
     taken = seconds(lambda: subprocess.run(command, check=True, capture_output=True), 1)
     assert pd.read_csv(scratch / "scores.csv")["score"].notna().all(), "the model must need only coordinates"
     print(f"| `nodulelab predict` with `{model.name}` on one DICOM series, start-up included | {taken:.1f} s |")

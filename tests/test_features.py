@@ -146,6 +146,11 @@ def test_radiomics_equals_pyradiomics_extractor_in_3d():
     assert {name.replace("_", ""): value for name, value in ours.iloc[0].items()} == pytest.approx(theirs)
 
 
+def test_radiomics_is_silent(caplog):
+    radiomic(crops_of([smooth(0)], [ball((24, 24), 5)]), **RADIOMICS)
+    assert caplog.records == []
+
+
 def test_the_rim_lies_around_the_mask():
     mask = ball((24, 24), 4)
     image = np.where(mask, 50, np.where(ball((24, 24), 8), -500, -900))

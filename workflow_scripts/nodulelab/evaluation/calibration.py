@@ -15,7 +15,7 @@ CHANCE_EVIDENCE = 6.0
 
 def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> float:
     """Where accuracy at this share of positives is highest, blurred so that no single nodule decides."""
-    cuts = np.linspace(*np.clip([odds.min() - 1, odds.max() + 1], -12, 12), 400)
+    cuts = np.linspace(np.clip(odds.min() - 1, -12, 12), np.clip(odds.max() + 1, -12, 12), 400)
     above = [expit((odds[labels == label, None] - cuts) / BLUR_LOG_ODDS).mean(0) for label in (0, 1)]
     return float(expit(cuts[np.argmax(positive_share * above[1] - (1 - positive_share) * above[0])]))
 

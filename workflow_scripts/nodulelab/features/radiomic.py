@@ -23,7 +23,9 @@ def _features(name: str) -> tuple[type, dict[str, str]]:
     """A feature class, and each feature's column. pyradiomics would look these up anew for every nodule."""
     original = radiomics.getFeatureClasses()[name]
     listed = original.getFeatureNames()
-    remembering = type(original.__name__, (original,), {"getFeatureNames": classmethod(lambda _: listed)})
+    # The class logs under its module's name, which must stay the silenced one.
+    members = {"getFeatureNames": classmethod(lambda _: listed), "__module__": original.__module__}
+    remembering = type(original.__name__, (original,), members)
     snake = {
         feature: re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=\d[DP])", "_", feature).lower() for feature in listed
     }
