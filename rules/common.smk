@@ -170,6 +170,10 @@ def classifier_folders(wildcards):
     return {name: str(Path(file).parent) for name, file in zip(study_of(wildcards)["models"], files)}
 
 
+def feature_set_counts(wildcards):
+    return {name: len(model["features"]) for name, model in study_of(wildcards)["models"].items()}
+
+
 def folders_by_fold(study, variants):
     return {name: network_folders(study, variants, *fold) for name, fold in study.folds.items()}
 

@@ -47,7 +47,7 @@ rule evaluate_study:
 
 
 rule explain_study:
-    """Feature importance of the classifier that validated best, and t-SNE of the embeddings."""
+    """Feature importance in the best-validating classifier of the most feature sets, and t-SNE of embeddings."""
     input:
         choices=rules.calibrate_study.output.choices,
         samples=rules.split_study.output.samples,
@@ -66,6 +66,7 @@ rule explain_study:
         "../envs/main.yaml"
     params:
         classifiers=classifier_folders,
+        set_counts=feature_set_counts,
         tsne=setting("tsne"),
         seed=setting("seed"),
         leaks=leaks,

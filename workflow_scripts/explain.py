@@ -10,7 +10,7 @@ with job(snakemake):
     params, scored = snakemake.params, read_json(snakemake.input.choices)["models"]
     losses = []
     if candidates := [name for name in params.classifiers if name in scored and name != "size"]:
-        model = max(candidates, key=lambda name: scored[name]["validation_auc"])
+        model = max(candidates, key=lambda name: (params.set_counts[name], scored[name]["validation_auc"]))
         fits = load_fits(f"{params.classifiers[model]}/fits.skops")
         for (fold, fit), path in zip(fits.items(), snakemake.input.tables, strict=True):
             found = importance(fit["pipeline"], read_features(path, [])[0], fit["columns"], params.seed)
