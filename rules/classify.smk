@@ -12,6 +12,9 @@ rule concatenate_fold:
         "results/logs/concatenate/{study}/r{repeat}f{fold}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         files=set_files,
         features=lambda wildcards: study_of(wildcards).used_features,
@@ -33,6 +36,9 @@ rule classify_model:
         "results/logs/classify/{study}/{model}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(search_cost),
     params:
         model=lambda wildcards: study_of(wildcards)["models"][wildcards.model],
         cross_validation=setting("cross_validation"),

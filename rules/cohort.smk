@@ -9,6 +9,9 @@ rule simulate_cohort:
     priority: 100
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(simulation_cost),
     params:
         format=lambda wildcards: plan.cohorts[wildcards.cohort]["format"],
         simulate=lambda wildcards: plan.cohorts[wildcards.cohort]["simulate"],
@@ -34,6 +37,8 @@ rule read_cohort:
     conda:
         "../envs/main.yaml"
     threads: 8
+    resources:
+        **needs(reading_cost),
     params:
         path=cohort_source,
         settings=cohort_settings,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 
-from nodulelab import fingerprints
+from nodulelab import fingerprints, locks
 from nodulelab.errors import InputError
 from nodulelab.job import ERROR_PREFIX
 from nodulelab.locations import ENVIRONMENTS, WORKFLOW
@@ -20,11 +20,14 @@ if not workflow.config_settings.configfiles:
 if workflow.deployment_settings.conda_prefix is None:
     workflow.deployment_settings.conda_prefix = ENVIRONMENTS
 
-started = time.time()
 try:
     plan = Plan(config)
 except InputError as error:
     sys.exit(f"nodulelab: {error}")
+
+if workflow.is_main_process and not workflow.output_settings.dryrun:
+    locks.claim(Path.cwd())
+started = time.time()
 
 
 wildcard_constraints:

@@ -9,8 +9,12 @@ rule crop_shard:
         crops="results/cohorts/{cohort}/crops/{crop}/{shard}.npz",
     log:
         "results/logs/crop/{cohort}/{crop}/{shard}.log",
+    priority: 20
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(cropping_cost),
     params:
         crop=lambda wildcards: plan.crops[wildcards.crop],
         shards=lambda wildcards: plan.cohorts[wildcards.cohort]["shards"],

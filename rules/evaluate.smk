@@ -12,6 +12,9 @@ rule calibrate_study:
         "results/logs/calibrate/{study}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         networks=network_model_folders,
         classifiers=classifier_folders,
@@ -38,6 +41,9 @@ rule evaluate_study:
         "results/logs/evaluate/{study}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         positive_share=setting("positive_share"),
         seed=setting("seed"),
@@ -64,6 +70,9 @@ rule explain_study:
         "results/logs/explain/{study}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         classifiers=classifier_folders,
         set_counts=feature_set_counts,

@@ -16,6 +16,9 @@ rule export_study:
         "results/logs/export/{study}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         models=lambda wildcards: study_of(wildcards).named_models,
         parts=model_parts,
@@ -42,6 +45,9 @@ rule predict_external:
         "results/logs/external/{study}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(external_cost, external_gpus),
     params:
         labels=setting("labels"),
         leaks=leaks,

@@ -14,6 +14,9 @@ rule quality_sheet:
     priority: 50
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(search_cost),
     script:
         "../workflow_scripts/quality.py"
 
@@ -53,6 +56,9 @@ rule report_study:
         "results/logs/report/{study}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         settings=lambda wildcards: study_of(wildcards).settings,
     script:

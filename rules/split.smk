@@ -12,6 +12,9 @@ rule split_study:
     priority: 90
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         labels=setting("labels"),
         split=setting("split"),
@@ -36,6 +39,9 @@ rule check_study:
     priority: 95
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
     params:
         labels=setting("labels"),
         needs=lambda wildcards: study_of(wildcards).needs,

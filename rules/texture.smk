@@ -11,6 +11,9 @@ rule texture_shard:
         "results/logs/texture/{cohort}/{crop}/{key}/{shard}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(feature_cost),
     params:
         settings=lambda wildcards: plan.cached[wildcards.key][0],
         copies=lambda wildcards: plan.cached[wildcards.key][1],
@@ -27,8 +30,12 @@ rule channels_shard:
         maps="results/cohorts/{cohort}/channels/{crop}/{key}/{shard}.npz",
     log:
         "results/logs/channels/{cohort}/{crop}/{key}/{shard}.log",
+    priority: 20
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(feature_cost),
     params:
         settings=lambda wildcards: plan.cached[wildcards.key][0],
         copies=lambda wildcards: plan.cached[wildcards.key][1],

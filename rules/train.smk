@@ -25,8 +25,12 @@ rule train_fold:
         summary="results/studies/{study}/networks/{network}/r{repeat}f{fold}/training.json",
     log:
         "results/logs/train/{study}/{network}/r{repeat}f{fold}.log",
+    priority: longest_first
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(training_cost, GPUS),
     params:
         network=lambda wildcards: study_of(wildcards).variants[wildcards.network],
         seed=setting("seed"),
@@ -47,6 +51,9 @@ rule embed_fold:
         "results/logs/embed/{study}/{network}/r{repeat}f{fold}.log",
     conda:
         "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(embedding_cost, GPUS),
     params:
         candidates=embedding_candidates,
         leaks=leaks,

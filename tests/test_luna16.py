@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 from builders import cropped, itk, point, save, volume
 from nodulelab.cohorts.cohort import read_cohort
-from nodulelab.cohorts.ledger import index_of
+from nodulelab.cohorts.ledger import at_points
 from nodulelab.errors import InputError
 from nodulelab.imaging.scans import nearest
 from nodulelab.imaging.volumes import open_volume
@@ -88,7 +88,8 @@ def test_every_real_header_holds_its_nodules(data, unpacked):
         for xyz in annotations[annotations["seriesuid"] == header.stem].iloc[:, 1:4].to_numpy():
             stored = (xyz - reader.GetOrigin()) * sign / reader.GetSpacing()
             expected = np.where(sign < 0, np.array(reader.GetSize()) - 1 - stored, stored)[::-1]
-            index = index_of(scan, xyz)
+            row = at_points(scan, xyz[None])[0]
+            index = [row["slice"], row["row"], row["column"]]
             np.testing.assert_allclose(index, expected, atol=0.01)
             placed += scan.contains(nearest(index))
     assert (len(headers), flipped, placed) == (888, 14, 1186)

@@ -3,13 +3,13 @@ import pandas as pd
 from nodulelab.errors import stop_on
 from nodulelab.job import job, write_json
 from nodulelab.sampling.labels import size_is_known, taken
-from nodulelab.sampling.requirements import external_problems, unmet_needs
+from nodulelab.sampling.requirements import external_problems, size_problems, unmet_needs
 
 with job(snakemake):
     rule, needs = snakemake.params.labels, snakemake.params.needs
     cohort = pd.read_parquet(snakemake.input.nodules[0])
     nodules = taken(cohort, rule)
-    problems = unmet_needs(nodules, needs)
+    problems = unmet_needs(nodules, needs) + size_problems(nodules, needs)
     for path in snakemake.input.external:
         problems += external_problems(cohort, pd.read_parquet(path), rule, needs)
     stop_on(problems)

@@ -15,6 +15,8 @@ with job(snakemake):
         {
             "format": params.settings["format"],
             "simulated": "simulate" in params.settings,
+            "nodules": len(cohort.nodules),
+            "scans": cohort.locations["source"].nunique() if cohort.nodules["has_volume"].any() else 1,
             "notes": cohort.notes,
             "fingerprint": sources,
         },

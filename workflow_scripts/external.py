@@ -10,6 +10,10 @@ from nodulelab.models.scoring import score
 from nodulelab.sampling.labels import taken
 
 with job(snakemake):
+    if snakemake.resources.gpu:
+        from nodulelab.networks.devices import prepare_device
+
+        prepare_device(snakemake.threads, snakemake.resources.gpu)
     nodules = taken(pd.read_parquet(snakemake.input.nodules[0]), snakemake.params.labels).reset_index(drop=True)
     models = []
     for model in map(open_model, sorted(Path(snakemake.input.models).glob("[!.]*"))):

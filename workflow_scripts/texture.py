@@ -5,7 +5,7 @@ from nodulelab.imaging.crops import Crops
 from nodulelab.job import job
 
 with job(snakemake):
-    crops, settings = Crops.load([snakemake.input.crops]), snakemake.params.settings
+    crops, settings = Crops.load(snakemake.input.crops), snakemake.params.settings
     table = feature_table(crops, settings)
     table.to_parquet(snakemake.output.table)
     copies = [feature_table(crops, settings, copy).assign(copy=copy) for copy in snakemake.params.copies]

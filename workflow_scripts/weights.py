@@ -1,7 +1,8 @@
 from pathlib import Path
 
 from nodulelab.job import job
-from nodulelab.networks.hub import fetch_weights
+from nodulelab.networks.hub import FILE, fetch_weights
 
 with job(snakemake):
-    fetch_weights(Path(snakemake.output.weights))
+    target = Path(snakemake.output.weights)
+    target.write_bytes(fetch_weights(f"\nWithout a network, copy its {FILE} to {target}."))

@@ -1,8 +1,11 @@
 """What every script and command does around its work: logging, plain errors, small files."""
 
+import errno
+import gc
 import importlib
 import json
 import logging
+import os
 import resource
 import sys
 import time
@@ -11,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nodulelab import locks
 from nodulelab.errors import InputError
 
 ERROR_PREFIX = "Stopped: "
@@ -26,11 +30,27 @@ def write_json(path: str | Path, value: Any) -> None:
     Path(path).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
+def usable_cores() -> int:
+    """Inside a cluster's allocation, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def _log_to(handler: logging.Handler, pattern: str) -> None:
     handler.setFormatter(logging.Formatter(pattern))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    # A log that a full disk cannot take must not bury the message on the terminal.
+    logging.raiseExceptions = False
+
+
+def _plain(error: Exception) -> str | None:
+    """What to say of an error that the user can mend. Each library wraps a full disk in its own kind."""
+    if isinstance(error, InputError):
+        return str(error)
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+        return "The disk or your quota is full. Free some space and run again; finished work is kept."
+    return None
 
 
 @contextmanager
@@ -39,17 +59,20 @@ def job(snakemake: Any) -> Iterator[None]:
     name = " ".join([snakemake.rule, *snakemake.wildcards])
     _log_to(logging.FileHandler(snakemake.log[0], "w", encoding="utf-8"), "%(message)s")
     _log_to(logging.StreamHandler(), f"[{name}] %(message)s")
+    # Spares the collector from walking the libraries' objects, during the job and at exit.
+    gc.freeze()
     start = time.monotonic()
+    locks.announce_job()
     try:
         yield
-    except InputError as error:
-        log.error("%s%s", ERROR_PREFIX, error)
+        if snakemake.params.get("leaks"):
+            _mark_leaking([path for path in snakemake.output if path.endswith(".parquet")])
+    except Exception as error:
+        if message := _plain(error):
+            log.error("%s%s", ERROR_PREFIX, message)
+        else:
+            log.exception("%sthe job failed unexpectedly.", ERROR_PREFIX)
         sys.exit(1)
-    except Exception:
-        log.exception("%sthe job failed unexpectedly.", ERROR_PREFIX)
-        sys.exit(1)
-    if snakemake.params.get("leaks"):
-        _mark_leaking([path for path in snakemake.output if path.endswith(".parquet")])
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
     log.info("Done in %.1f s, with at most %.0f MB", time.monotonic() - start, peak_mb)
 
@@ -66,5 +89,7 @@ def command(module: str) -> None:
     _log_to(logging.StreamHandler(), "%(message)s")
     try:
         importlib.import_module(module).main(*sys.argv[1:])
-    except InputError as error:
-        sys.exit(f"nodulelab: {error}")
+    except Exception as error:
+        if message := _plain(error):
+            sys.exit(f"nodulelab: {message}")
+        raise

@@ -12,6 +12,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from nodulelab.classifiers.catalogue import classifier, preparation, raw_scores
+from nodulelab.classifiers.sweeps import SWEEPS, one_by_one
 from nodulelab.evaluation.ranking import auc, raw_table
 from nodulelab.sampling.splits import EXTRA, TEST, TRAIN, VALIDATION, deal
 
@@ -27,14 +28,15 @@ class Fitted:
     search: pd.DataFrame
 
 
+def grid_of(model: Mapping[str, Any]) -> dict[str, list[Any]]:
+    settings = {key: value for key, value in model.items() if key not in ("classifier", "features")}
+    return {key: value if isinstance(value, list) else [value] for key, value in settings.items()}
+
+
 def fit_fold(
     table: pd.DataFrame, columns: Sequence[str], model: Mapping[str, Any], seed: int, cross_validation: int = 1
 ) -> Fitted:
-    grid = {
-        key: value if isinstance(value, list) else [value]
-        for key, value in model.items()
-        if key not in ("classifier", "features")
-    }
+    grid = list(ParameterGrid(grid_of(model)))
     features, labels = table[list(columns)].to_numpy(float), table["label"].to_numpy()
     train, validation, test = (np.flatnonzero(table["role"] == role) for role in (TRAIN, VALIDATION, TEST))
     targets, learning = labels, train
@@ -49,19 +51,24 @@ def fit_fold(
     sampled = table.iloc[train].groupby("label").head(CURVE_ROWS // len(np.unique(labels[train])))
     curve = prepare.transform(sampled[list(columns)].to_numpy(float))
 
-    tried, best = [], None
-    for settings in ParameterGrid(grid):
-        estimator = classifier(model["classifier"], settings, seed, len(train)).fit(fitting, targets[learning])
-        merit = auc(labels[validation], raw_scores(estimator, validating))
-        fit = auc(sampled["label"].to_numpy(), raw_scores(estimator, curve))
-        tried.append({"settings": json.dumps(settings), "train_auc": fit, "validation_auc": merit})
-        if best is None or merit > best[0]:
-            best = merit, estimator
-    assert best is not None
-    search = pd.DataFrame(tried).assign(repeat=table["repeat"].iloc[0], fold=table["fold"].iloc[0])
-    search["chosen"] = search.index == search["validation_auc"].idxmax()
+    def build(settings: Mapping[str, Any]) -> Any:
+        return classifier(model["classifier"], settings, seed, len(train))
 
-    pipeline = Pipeline([*prepare.steps, ("classifier", best[1])])
+    tried, best = {}, (-np.inf, 0, None)
+    sweep = SWEEPS.get(model["classifier"], one_by_one)
+    for place, raw, estimator in sweep(build, grid, fitting, targets[learning], np.vstack([validating, curve])):
+        merit = auc(labels[validation], raw[: len(validation)])
+        fit = auc(sampled["label"].to_numpy(), raw[len(validation) :])
+        tried[place] = {"settings": json.dumps(grid[place]), "train_auc": fit, "validation_auc": merit}
+        # Among equals, the first of the grid.
+        best = max(best, (merit, -place, estimator), key=lambda trial: trial[:2])
+    chosen, estimator = -best[1], best[2]
+    if estimator is None:
+        estimator = build(grid[chosen]).fit(fitting, targets[learning])
+    search = pd.DataFrame([tried[place] for place in sorted(tried)])
+    search = search.assign(repeat=table["repeat"].iloc[0], fold=table["fold"].iloc[0], chosen=search.index == chosen)
+
+    pipeline = Pipeline([*prepare.steps, ("classifier", estimator)])
     held = raw_scores(pipeline, features[validation])
     if cross_validation > 1:
         patients = table.iloc[validation]

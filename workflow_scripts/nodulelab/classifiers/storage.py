@@ -1,10 +1,14 @@
 """Stores fitted classifiers with skops, which runs no code from the file."""
 
+import sys
 import zipfile
 from pathlib import Path
 from typing import Any
 
-import skops.io
+# skops imports all of scikit-learn, which would import PyTorch for an adapter that nothing here uses.
+sys.modules.setdefault("sklearn.externals.array_api_compat.torch", None)  # type: ignore[arg-type]
+
+import skops.io  # noqa: E402
 
 # All that the catalogue's classifiers hold beyond what skops trusts by itself.
 TRUSTED = ["numpy.dtype", "sklearn.tree._tree.Tree"]

@@ -51,7 +51,7 @@ class Ledger:
         negatives = table.index[table["label"].eq(0).fillna(False)]
         dropped = np.random.default_rng(seed).permutation(negatives)[round(per_positive * table["label"].eq(1).sum()) :]
         reason = f"negatives are sampled down to {per_positive:g} per positive"
-        self.exclude(table.loc[np.sort(dropped)].to_dict("records"), "negative not sampled", reason)
+        self.exclude(records(table.loc[np.sort(dropped)]), "negative not sampled", reason)
         return table.drop(dropped)
 
 
@@ -87,38 +87,51 @@ def inspect(scan: Scan, ledger: Ledger) -> Row:
     return {"digest": content_digest(plane), "slice_thickness_mm": scan.slice_mm, "has_volume": True}
 
 
-def index_of(scan: Scan, point_mm: np.ndarray) -> np.ndarray:
-    index = scan.indices(point_mm)
-    voxel = nearest(index)
-    if not scan.contains(voxel):
-        low, high = scan.extent_mm()
-        axis = int(np.maximum(low - point_mm, point_mm - high).argmax())
-        raise UnusableError(
-            "outside the scan",
-            f"{AXES[axis]} = {point_mm[axis]:.1f} mm lies outside {scan.name} ({low[axis]:.1f} to {high[axis]:.1f} mm)",
-        )
-    if abs(scan.in_frame(point_mm)[0] - scan.depths_mm[voxel[0]]) > 1.01 * scan.slice_mm:
-        raise UnusableError("outside the scan", f"z = {point_mm[2]:.1f} mm lies where {scan.name} lacks slices")
-    return index
+def _outside(scan: Scan, point_mm: np.ndarray, in_a_gap: bool) -> UnusableError:
+    if in_a_gap:
+        return UnusableError("outside the scan", f"z = {point_mm[2]:.1f} mm lies where {scan.name} lacks slices")
+    low, high = scan.extent_mm()
+    axis = int(np.maximum(low - point_mm, point_mm - high).argmax())
+    return UnusableError(
+        "outside the scan",
+        f"{AXES[axis]} = {point_mm[axis]:.1f} mm lies outside {scan.name} ({low[axis]:.1f} to {high[axis]:.1f} mm)",
+    )
 
 
-def placed(scan: Scan, target: np.ndarray | Mask, given: Mapping[Any, Any], index: np.ndarray | None = None) -> Row:
-    """A nodule's row, from its mask or its point. What the user gave wins over what is measured."""
-    row: Row = {"has_mask": isinstance(target, Mask), "spacing_mm": float(scan.pixel_mm.mean())}
-    if isinstance(target, Mask):
-        index = masks.centre(target) if index is None else index
-        point = scan.points(index)
-        row |= {
-            "diameter_mm": masks.diameter_mm(target, scan.pixel_mm),
-            "mask_start": target.start.tolist(),
-            "mask_shape": list(target.votes.shape),
-            "mask_votes": target.votes.tobytes(),
-        }
-    else:
-        index, point = index_of(scan, target), target
-    voxel, reach = nearest(index), np.array([0, 1, 1])
-    around = scan.read_hu(np.maximum(voxel - reach, 0), np.minimum(voxel + reach + 1, scan.shape))
-    row["centre_hu"] = float(np.sort(around, axis=None)[around.size // 2])
-    row |= dict(zip(AXES, point.tolist(), strict=True))
-    known = {key: value for key, value in given.items() if isinstance(value, list) or not pd.isna(value)}
-    return row | known | dict(zip(("slice", "row", "column"), index.tolist(), strict=True))
+def positions(scan: Scan, points_mm: np.ndarray, indices: np.ndarray) -> list[Row]:
+    """`centre_hu` is the median of the nine pixels around the centre, or of those that the scan has."""
+    around = np.sort(scan.squares(nearest(indices), 3, np.inf).reshape(-1, 9))
+    centre_hu = around[np.arange(len(around)), np.isfinite(around).sum(1) // 2]
+    spacing_mm = np.full(len(around), scan.pixel_mm.mean())
+    names = (*AXES, "slice", "row", "column", "centre_hu", "spacing_mm")
+    values = np.column_stack([points_mm, indices, centre_hu, spacing_mm]).tolist()
+    return [dict(zip(names, row, strict=True), has_mask=False) for row in values]
+
+
+def at_points(scan: Scan, points_mm: np.ndarray) -> list[Row | UnusableError]:
+    """For each point, what is measured there, or why it is not in the scan."""
+    indices = scan.indices(points_mm)
+    voxels = nearest(indices)
+    within = scan.contains(voxels)
+    depths_mm = scan.depths_mm[np.where(within, voxels[:, 0], 0)]
+    usable = within & (np.abs(scan.in_frame(points_mm)[:, 0] - depths_mm) <= 1.01 * scan.slice_mm)
+    rows = iter(positions(scan, points_mm[usable], indices[usable]))
+    return [next(rows) if ok else _outside(scan, points_mm[n], within[n]) for n, ok in enumerate(usable.tolist())]
+
+
+def at_mask(scan: Scan, mask: Mask, index: np.ndarray | None = None) -> Row:
+    """What is measured of a mask, whose centre is `index` if that is known."""
+    index = masks.centre(mask) if index is None else index
+    return positions(scan, scan.points(index)[None], index[None])[0] | {
+        "has_mask": True,
+        "diameter_mm": masks.diameter_mm(mask, scan.pixel_mm),
+        "mask_start": mask.start.tolist(),
+        "mask_shape": list(mask.votes.shape),
+        "mask_votes": mask.votes.tobytes(),
+    }
+
+
+def records(table: pd.DataFrame) -> list[Row]:
+    """The rows without their empty cells, so that `measured | row` lets what the user gave win."""
+    names, cells = table.columns.tolist(), table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    return [{name: cell for name, cell in zip(names, row, strict=True) if cell is not None} for row in cells]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nodulelab.cohorts import outlines
-from nodulelab.cohorts.ledger import Ledger, Row, inspect, placed, side_by_side
+from nodulelab.cohorts.ledger import Ledger, Row, at_mask, inspect, side_by_side
 from nodulelab.cohorts.lidc_xml import RATINGS, Mark, Outline, read_annotations
 from nodulelab.cohorts.table import series_columns
 from nodulelab.errors import InputError, UnusableError
@@ -99,7 +99,7 @@ def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError |
                     raise UnusableError(
                         "outside the scan", f"{name} has no slice at z = {outline.z_mm:g} mm, where it is outlined"
                     )
-            ledger.nodules.append(about | placed(scan, _votes(group, slices, scan), row))
+            ledger.nodules.append(about | at_mask(scan, _votes(group, slices, scan)) | row)
             ledger.readings += [
                 {"nodule_id": row["nodule_id"], "reader": mark.reader, **mark.ratings} for mark in group
             ]

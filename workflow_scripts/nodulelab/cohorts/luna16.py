@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.cohorts.ledger import AXES, Ledger
+from nodulelab.cohorts.ledger import AXES, Ledger, records
 from nodulelab.cohorts.sheets import Sheet, read_sheet
 from nodulelab.cohorts.table import place_rows
 from nodulelab.errors import InputError
@@ -83,7 +83,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     if absent.any():
         uids = table["scan_id"][absent].unique()
         ledger.notes.append(f"{len(uids)} series in {sheet.path.name} have no scan here, such as {uids[0]}.mhd.")
-        ledger.exclude(table[absent].to_dict("records"), "scan not in the folder", "its .mhd file is not in the folder")
+        ledger.exclude(records(table[absent]), "scan not in the folder", "its .mhd file is not in the folder")
     table = table[~absent].copy()
     table["image"] = table["scan_id"].map(scans)
     table["patient_id"] = _patients(table["scan_id"], named.get("patients.csv"), ledger)
@@ -96,7 +96,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
         )
     uncertain = diameter_of_finding(table, named.get("annotations_excluded.csv")).notna() & ~positive
     reason = "a negative that lies on a finding in annotations_excluded.csv"
-    ledger.exclude(table[uncertain].to_dict("records"), "on an excluded finding", reason)
+    ledger.exclude(records(table[uncertain]), "on an excluded finding", reason)
     table = ledger.sample_negatives(table[~uncertain], settings["negatives_per_positive"], settings["seed"])
     place_rows(table, "lps", ledger, threads)
     return ledger

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.cohorts.columns import common_columns
-from nodulelab.cohorts.ledger import AXES, Ledger, content_digest, not_hu, placed
+from nodulelab.cohorts.ledger import AXES, Ledger, at_mask, content_digest, not_hu, positions, records
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.errors import InputError, UnusableError
 from nodulelab.imaging import masks
@@ -41,7 +41,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     table = common_columns(sheet, labelled, own=AXES)
     table["spacing_mm"] = sheet.numbers("spacing_mm", required=True, positive=True)
     table["scan_id"] = sheet.text("series_uid").mask(sheet.text("series_uid") == "", table["nodule_id"])
-    positions = {axis: sheet.numbers(axis) for axis in AXES}
+    table = table.assign(**{axis: sheet.numbers(axis) for axis in AXES})
     sheet.problems += not_hu(images, str(archive))
     sheet.stop()
 
@@ -49,18 +49,20 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     table = ledger.sample_negatives(table, settings.get("negatives_per_positive"), settings.get("seed", 0))
     ledger.listed = table["nodule_id"].tolist()
     centre = np.array([0, *np.array(images.shape[1:]) // 2])
-    for number, row in table.to_dict("index").items():
+    for row in records(table):
         try:
             if row["nodule_id"] not in ids:
                 raise UnusableError("missing file", f"{archive} has no patch '{row['nodule_id']}'")
             index = int(ids.get_loc(row["nodule_id"]))
             source = describe("patch", path=str(archive), index=index, spacing_mm=row["spacing_mm"])
             scan = open_source(source)
-            target = scan.points(centre) if votes is None else masks.trimmed(votes[index][None], np.zeros(3, int))
-            found = placed(scan, target, row, centre) | {axis: positions[axis][number] for axis in AXES}
-            ledger.nodules.append(
-                found | {"source": source, "digest": content_digest(images[index]), "has_volume": False}
-            )
+            if votes is None:
+                found = positions(scan, np.zeros((1, 3)), centre[None])[0]
+            else:
+                found = at_mask(scan, masks.trimmed(votes[index][None], np.zeros(3, int)), centre)
+            about = {"source": source, "digest": content_digest(images[index]), "has_volume": False}
+            # A patch does not know where it lay in its scan; only the table can say.
+            ledger.nodules.append(found | dict.fromkeys(AXES, np.nan) | row | about)
         except UnusableError as error:
             ledger.fault([row], error)
     return ledger

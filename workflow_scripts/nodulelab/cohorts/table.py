@@ -1,8 +1,9 @@
 """The `table` format: a sheet that names each nodule's image, and its mask or position."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,17 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.cohorts.columns import common_columns
-from nodulelab.cohorts.ledger import AXES, Ledger, Row, inspect, placed, side_by_side
+from nodulelab.cohorts.ledger import AXES, Ledger, Row, at_mask, at_points, inspect, records, side_by_side
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.errors import UnusableError
 from nodulelab.fingerprints import files_under
 from nodulelab.imaging import masks
-from nodulelab.imaging.scans import Mask, Scan
+from nodulelab.imaging.scans import Scan
 from nodulelab.imaging.sources import describe
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".img")
 OWN_COLUMNS = ("image", "mask", "mask_label", "series_uid", *AXES)
+NOT_CARRIED = {*OWN_COLUMNS, "scan_id"}
 
 
 def _files(path: str) -> list[str]:
@@ -70,16 +72,28 @@ def _open_mask(path: Path, label: float | None) -> Scan:
     return open_segmentation(path, label)
 
 
-def _target(row: Row, scan: Scan, coordinates: str, open_mask: Callable[..., Scan]) -> np.ndarray | Mask:
-    if row.get("mask"):
-        label = None if pd.isna(row["mask_label"]) else row["mask_label"]
-        return masks.on_grid(open_mask(Path(row["mask"]), label), label, scan)
-    point = np.array([row[axis] for axis in AXES])
-    if np.isnan(point).any():
-        raise UnusableError("no position", "it has neither a mask nor x, y and z")
+def _points(rows: list[Row], scan: Scan, coordinates: str) -> np.ndarray:
+    points = np.array([[row[axis] for axis in AXES] for row in rows], float).reshape(-1, 3)
     if coordinates == "voxel":
-        return scan.stored_points(point[::-1])
-    return point * [-1, -1, 1] if coordinates == "ras" else point
+        return scan.stored_points(points[:, ::-1])
+    return points * [-1, -1, 1] if coordinates == "ras" else points
+
+
+def _measured(rows: list[Row], scan: Scan, coordinates: str) -> Iterator[Row | UnusableError]:
+    by_point = [not row.get("mask") and "x" in row and "y" in row and "z" in row for row in rows]
+    points = iter(at_points(scan, _points(list(compress(rows, by_point)), scan, coordinates)))
+    open_mask = lru_cache(1)(_open_mask)
+    for row, has_point in zip(rows, by_point, strict=True):
+        if has_point:
+            yield next(points)
+        elif not row.get("mask"):
+            yield UnusableError("no position", "it has neither a mask nor x, y and z")
+        else:
+            try:
+                label = row.get("mask_label")
+                yield at_mask(scan, masks.on_grid(open_mask(Path(row["mask"]), label), label, scan))
+            except UnusableError as error:
+                yield error
 
 
 def _place_in_scan(rows: list[Row], coordinates: str) -> Ledger:
@@ -90,26 +104,25 @@ def _place_in_scan(rows: list[Row], coordinates: str) -> Ledger:
     try:
         scan, about = open_image(Path(image), rows[0].get("series_uid", ""))
         about = inspect(scan, ledger) | about
+        measured = list(_measured(rows, scan, coordinates))
     except UnusableError as error:
         ledger.fault(rows, error)
         return ledger
     if Path(image).is_file() and "scan_id" in about:
         ledger.watched.append(str(Path(image).parent))
-    open_mask = lru_cache(1)(_open_mask)
-    for row in rows:
-        given = {key: value for key, value in row.items() if key not in (*OWN_COLUMNS, "scan_id")}
-        try:
-            target = _target(row, scan, coordinates, open_mask)
-            ledger.nodules.append({"scan_id": row["scan_id"]} | about | placed(scan, target, given))
-        except UnusableError as error:
-            ledger.fault([row], error)
+    for row, found in zip(rows, measured, strict=True):
+        if isinstance(found, UnusableError):
+            ledger.fault([row], found)
+        else:
+            given = {key: value for key, value in row.items() if key not in NOT_CARRIED}
+            ledger.nodules.append({"scan_id": row["scan_id"], **about, **found, **given})
     return ledger
 
 
 def place_rows(table: pd.DataFrame, coordinates: str, ledger: Ledger, threads: int) -> None:
     """Open each image once and place its nodules."""
     scans: dict[tuple[str, str], list[Row]] = {}
-    for row in table.to_dict("records"):
+    for row in records(table):
         scans.setdefault((row["image"], row.get("series_uid", "")), []).append(row)
     for part in side_by_side(_place_in_scan, [(rows, coordinates) for rows in scans.values()], threads):
         ledger.merge(part)
@@ -122,6 +135,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     if "mask" not in sheet and not all(axis in sheet for axis in AXES):
         sheet.problems.append(f"{path} needs a column 'mask', or 'x', 'y' and 'z'. It has: {', '.join(sheet.cells)}.")
 
+    @cache
     def resolved(text: str) -> str:
         return str((path.parent / text.replace("\\", "/")).resolve()) if text else ""
 

@@ -41,13 +41,9 @@ class Crops:
         write(path, **vars(self))
 
     @classmethod
-    def load(cls, paths: Sequence[str | Path]) -> Self:
-        """Join shards, of which some may be empty."""
-        shards = [dict(np.load(path)) for path in paths]
-        shards = [shard for shard in shards if len(shard["nodule_id"])] or shards[:1]
-        if len(shards) == 1:
-            return cls(**shards[0])
-        return cls(**{key: np.concatenate([shard[key] for shard in shards]) for key in shards[0]})
+    def load(cls, path: str | Path) -> Self:
+        with np.load(path) as arrays:
+            return cls(**arrays)
 
     def copy(self, name: str) -> Self:
         return replace(self, image=COPIES[name](self.image), mask=COPIES[name](self.mask))

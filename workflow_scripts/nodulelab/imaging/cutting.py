@@ -1,6 +1,6 @@
 """Cuts crops from scans, in native pixels or at a fixed spacing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from nodulelab.errors import InputError, UnusableError
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.scans import AIR_HU, Mask, Scan, nearest
 from nodulelab.imaging.sources import open_source
+
+BLOCK_VOXELS = 2**16
 
 Reader = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -49,14 +51,18 @@ def _votes_in(mask: Mask, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
     return votes
 
 
-def cut(
+def _spacing(scan: Scan, spacing_mm: float | None) -> np.ndarray:
+    return np.full(3, spacing_mm) if spacing_mm else np.array([scan.slice_mm, *scan.pixel_mm])
+
+
+def _resampled(
     scan: Scan, centre: np.ndarray, mask: Mask | None, size_px: int, spacing_mm: float | None, view: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Image, votes and spacing of the crop whose pixel `size_px // 2` lies at the index `centre`."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """HU and votes of the crop whose pixel `size_px // 2` lies at the index `centre`."""
     plane = int(nearest(centre[0]))
     in_plane = centre[1:] if spacing_mm else nearest(centre[1:])
     middle = scan.origins[plane] + np.array([0, *in_plane * scan.pixel_mm])
-    spacing = np.full(3, spacing_mm) if spacing_mm else np.array([scan.slice_mm, *scan.pixel_mm])
+    spacing = _spacing(scan, spacing_mm)
     lines = [middle[axis] + (np.arange(size_px) - size_px // 2) * spacing[axis] for axis in range(3)]
 
     readers: list[Reader] = [lambda start, stop: scan.read_hu(start, stop) - AIR_HU]
@@ -71,25 +77,44 @@ def cut(
             planes.append([values.squeeze(flat) for values in _sample(scan, axes, readers)])
         sampled = [np.stack(values) for values in zip(*planes, strict=True)]
 
-    image = np.clip(np.rint(sampled[0] + AIR_HU), -32768, 32767).astype(np.int16)
-    votes = np.zeros(image.shape, np.uint8)
-    if mask is not None:
-        votes = (sampled[1] + 0.5).astype(np.uint8)
-        if not votes.any():
-            # A nodule smaller than a resampled pixel keeps one.
-            spot = (
-                sampled[1].argmax()
-                if sampled[1].any()
-                else np.ravel_multi_index(np.array(votes.shape) // 2, votes.shape)
-            )
-            votes.flat[spot] = 1
-    return image, votes, spacing
+    return sampled[0] + AIR_HU, sampled[-1]
 
 
-def _stored_mask(row: Any) -> Mask | None:
-    if not isinstance(row.mask_votes, bytes):
-        return None
-    return Mask(np.array(row.mask_start), np.frombuffer(row.mask_votes, np.uint8).reshape(row.mask_shape))
+def _rounded_votes(votes: np.ndarray) -> np.ndarray:
+    """A nodule smaller than a resampled pixel keeps one."""
+    rounded = (votes + 0.5).astype(np.uint8)
+    if not rounded.any():
+        middle = np.ravel_multi_index(np.array(votes.shape) // 2, votes.shape)
+        rounded.flat[votes.argmax() if votes.any() else middle] = 1
+    return rounded
+
+
+def _cut(
+    scan: Scan, centres: np.ndarray, masks: list[Mask | None], size_px: int, spacing_mm: float | None, view: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Images and votes of several crops of one scan."""
+    found: Sequence[Any]
+    if view == "axial" and not spacing_mm:
+        voxels, extent = nearest(centres), np.array([1, size_px, size_px])
+        images = scan.squares(voxels, size_px, AIR_HU)[:, None]
+        starts = voxels - extent // 2
+        found = [mask and _votes_in(mask, starts[row], starts[row] + extent) for row, mask in enumerate(masks)]
+    else:
+        crops = [_resampled(scan, *each, size_px, spacing_mm, view) for each in zip(centres, masks, strict=True)]
+        images, found = np.stack([crop[0] for crop in crops]), [crop[1] for crop in crops]
+    votes = np.zeros(images.shape, np.uint8)
+    for row, mask in enumerate(masks):
+        if mask is not None:
+            votes[row] = _rounded_votes(found[row])
+    return np.clip(np.rint(images), -32768, 32767), votes
+
+
+def _stored_masks(locations: pd.DataFrame) -> list[Mask | None]:
+    stored = zip(*(locations[f"mask_{part}"].tolist() for part in ("start", "shape", "votes")), strict=True)
+    return [
+        Mask(np.array(start), np.frombuffer(votes, np.uint8).reshape(shape)) if isinstance(votes, bytes) else None
+        for start, shape, votes in stored
+    ]
 
 
 def shard_of(locations: pd.DataFrame, shard: int, shards: int) -> pd.DataFrame:
@@ -103,17 +128,20 @@ def cut_all(locations: pd.DataFrame, size_px: int, spacing_mm: float | None, vie
         view = "axial"
     shape = (len(locations), {"axial": 1, "orthogonal": 3, "volume": size_px}[view], size_px, size_px)
     image, votes, spacing = np.empty(shape, np.int16), np.zeros(shape, np.uint8), np.empty((len(locations), 3))
-    source = None
-    ordered = locations.reset_index(drop=True).sort_values(["source", "slice"], kind="stable")
-    for row in ordered.itertuples():
+    centres, masks = locations[["slice", "row", "column"]].to_numpy(float), _stored_masks(locations)
+    at_once = max(1, BLOCK_VOXELS // int(np.prod(shape[1:])))
+    for source, rows in locations.groupby("source").indices.items():
+        rows = rows[np.argsort(centres[rows, 0], kind="stable")]
         try:
-            if row.source != source:
-                source, scan = row.source, open_source(row.source)
-            centre = np.array([row.slice, row.row, row.column])
-            crop = cut(scan, centre, _stored_mask(row), size_px, spacing_mm, view)
+            scan = open_source(str(source))
+            spacing[rows] = _spacing(scan, spacing_mm)
+            for start in range(0, len(rows), at_once):
+                some = rows[start : start + at_once]
+                crops = _cut(scan, centres[some], [masks[row] for row in some], size_px, spacing_mm, view)
+                image[some], votes[some] = crops
         except UnusableError as error:
-            raise InputError(f"Nodule {row.nodule_id}: {error}. Replace or remove that scan, and run again.") from error
-        image[row.Index], votes[row.Index], spacing[row.Index] = crop
+            nodule_id = locations["nodule_id"].iloc[rows[0]]
+            raise InputError(f"Nodule {nodule_id}: {error}. Replace or remove that scan, and run again.") from error
 
     rim = np.ones(shape[1:], bool)
     rim[slice(1, -1) if view == "volume" else slice(None), 1:-1, 1:-1] = False

@@ -4,6 +4,7 @@ Indices are always (slice, row, column), growing towards the head, the back and 
 left. Points are always LPS millimetres (x, y, z).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +18,7 @@ AIR_HU = -1000
 PADDING_HU = -1500
 
 Box = tuple[slice, ...]
+Corner = Sequence[int] | np.ndarray
 
 
 class Pixels(Protocol):
@@ -31,6 +33,13 @@ class Pixels(Protocol):
 def nearest(index: np.ndarray) -> np.ndarray:
     """Round half up, with a margin so that a header's last digits cannot change the result."""
     return np.floor(np.asarray(index) + 0.501).astype(np.int64)
+
+
+def as_hu(values: np.ndarray) -> np.ndarray:
+    """Padding, and what is no number, become air."""
+    values = values.astype(np.float32)
+    values[~(values > PADDING_HU) | np.isinf(values)] = AIR_HU
+    return values
 
 
 def check_size(shape: tuple[int, ...], name: str) -> None:
@@ -74,6 +83,9 @@ class Scan:
         self._flipped = np.diag(steps[:, ::-1]) < 0
         steps[self._flipped] *= -1
         self.shape = np.array(pixels.shape)[self._order]
+        # Plain Python, because LUNA16 takes a million small reads.
+        self._axes = list(zip(self._order, self.shape.tolist(), self._flipped.tolist(), strict=True))
+        self._flips = tuple(slice(None, None, -1 if flipped else 1) for flipped in self._flipped)
 
         self.pixel_mm = np.linalg.norm(steps[1:], axis=1)
         down, across = steps[1:] / self.pixel_mm[:, None]
@@ -128,13 +140,26 @@ class Scan:
         corners = self.points(np.indices((2, 2, 2)).reshape(3, -1).T * (self.shape - 1))
         return np.array([corners.min(0), corners.max(0)])
 
-    def read(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    def read(self, start: Corner, stop: Corner) -> np.ndarray:
         """The values, as stored, of a box that lies inside the scan."""
-        corners = np.sort(self._to_stored(np.array([start, np.asarray(stop) - 1])), axis=0)
-        block = self._pixels[tuple(slice(int(low), int(high) + 1) for low, high in corners.T)]
-        return np.flip(np.asarray(block).transpose(self._order), tuple(np.flatnonzero(self._flipped)))
+        box = [slice(None)] * 3
+        for low, high, (stored, length, flipped) in zip(start, stop, self._axes, strict=True):
+            box[stored] = slice(int(length - high), int(length - low)) if flipped else slice(int(low), int(high))
+        return self._pixels[tuple(box)].transpose(self._order)[self._flips]
 
-    def read_hu(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        block = self.read(start, stop).astype(np.float32)
-        block[~(block > PADDING_HU) | np.isinf(block)] = AIR_HU
-        return block
+    def read_hu(self, start: Corner, stop: Corner) -> np.ndarray:
+        return as_hu(self.read(start, stop))
+
+    def squares(self, voxels: np.ndarray, size: int, outside: float) -> np.ndarray:
+        """For each voxel, the HU of the axial square whose pixel `size // 2` it is."""
+        squares = np.full((len(voxels), size, size), outside, np.float32)
+        inside = np.zeros(squares.shape, bool)
+        rows, columns = self.shape[1:].tolist()
+        for index, (plane, top, left) in enumerate((voxels - [0, size // 2, size // 2]).tolist()):
+            start, stop = (
+                (plane, max(top, 0), max(left, 0)),
+                (plane + 1, min(top + size, rows), min(left + size, columns)),
+            )
+            part = index, slice(start[1] - top, stop[1] - top), slice(start[2] - left, stop[2] - left)
+            squares[part], inside[part] = self.read(start, stop)[0], True
+        return np.where(inside, as_hu(squares), squares)

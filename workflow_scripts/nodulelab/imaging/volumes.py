@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import weakref
 import zlib
 from pathlib import Path
 
@@ -9,13 +10,31 @@ import numpy as np
 import SimpleITK as sitk
 
 from nodulelab.errors import UnusableError
-from nodulelab.imaging.scans import Scan, check_size
+from nodulelab.imaging.scans import Box, Pixels, Scan, check_size
 
 RAW_TYPES = {"MET_SHORT": "<i2", "MET_USHORT": "<u2", "MET_INT": "<i4", "MET_FLOAT": "<f4", "MET_UCHAR": "u1"}
 
 # SimpleITK ignores OMP_NUM_THREADS, and scans are already read side by side.
 sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
 sitk.ProcessObject.SetGlobalWarningDisplay(False)
+
+
+class RawPixels:
+    """Reads only the rows that a box touches. A memory map would also read far around them."""
+
+    def __init__(self, path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
+        _check_length(path, path.stat().st_size, int(np.prod(shape)) * dtype.itemsize)
+        self.dtype, self.shape, self.file = dtype, shape, os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.file)
+
+    def __getitem__(self, box: Box, /) -> np.ndarray:
+        planes, rows, columns = box
+        block = np.empty((planes.stop - planes.start, rows.stop - rows.start, self.shape[2]), self.dtype)
+        for index in range(len(block)):
+            offset = ((planes.start + index) * self.shape[1] + rows.start) * block.strides[1]
+            if os.preadv(self.file, [block[index].data], offset) < block.strides[0]:
+                raise UnusableError("unreadable scan", "its .raw file was cut short while it was being read")
+        return block[..., columns]
 
 
 def _header_fields(path: Path) -> dict[str, str]:
@@ -35,8 +54,8 @@ def files_of(path: Path) -> list[Path]:
     return [path] if data in (None, "LOCAL") else [path, path.parent / str(data)]
 
 
-def _mapped(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:
-    """Plain .raw voxels as a memory map, so that a crop reads only its own bytes."""
+def _raw(path: Path, shape: tuple[int, ...]) -> Pixels | None:
+    """The voxels of a plain .raw file; None for any other kind."""
     fields = _header_fields(path)
     special = ("CompressedData", "BinaryDataByteOrderMSB", "ElementByteOrderMSB")
     files = files_of(path)
@@ -47,9 +66,7 @@ def _mapped(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:
         or any(fields.get(key, "false").lower() != "false" for key in special)
     ):
         return None
-    dtype = np.dtype(RAW_TYPES[fields["ElementType"]])
-    _check_length(files[1], files[1].stat().st_size, int(np.prod(shape)) * dtype.itemsize)
-    return np.asarray(np.memmap(files[1], dtype, "r", shape=shape))
+    return RawPixels(files[1], np.dtype(RAW_TYPES[fields["ElementType"]]), shape)
 
 
 def _check_length(path: Path, found: int, expected: int) -> None:
@@ -93,7 +110,7 @@ def open_volume(path: Path) -> Scan:
         header = read_header(path)
         if path.name.lower().endswith((".nii", ".nii.gz")):
             _check_nifti(path, header)
-        pixels = _mapped(path, header.GetSize()[::-1])
+        pixels = _raw(path, header.GetSize()[::-1])
         if pixels is None:
             pixels = sitk.GetArrayFromImage(header.Execute())
     except (RuntimeError, OSError, EOFError, zlib.error) as error:

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -10,9 +11,9 @@ from typing import NoReturn
 from nodulelab import __version__
 from nodulelab.errors import InputError
 from nodulelab.launcher import environments
-from nodulelab.locations import WORKFLOW
+from nodulelab.locations import LIBRARY, WORKFLOW
 
-PACKAGE = Path(__file__).resolve().parents[1]
+SLURM_PROFILE = "profiles/slurm"
 
 
 def run(arguments: list[str]) -> NoReturn:
@@ -20,24 +21,39 @@ def run(arguments: list[str]) -> NoReturn:
     defaults = ["--snakefile", str(WORKFLOW / "Snakefile"), "--use-conda"]
     if not any(word.startswith(("--cores", "--jobs", "--profile", "-c", "-j")) for word in arguments):
         defaults += ["--cores", "all"]
+    if not Path(SLURM_PROFILE).exists():
+        packaged = str(WORKFLOW / SLURM_PROFILE)
+        spellings = {SLURM_PROFILE: packaged, f"--profile={SLURM_PROFILE}": f"--profile={packaged}"}
+        arguments = [spellings.get(word, word) for word in arguments]
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     command = [*environments.SNAKEMAKE, *arguments[:cut], *defaults, *arguments[cut:]]
     os.execve(command[0], command, environments.variables())
 
 
-def run_module(environment: str, module: str, *arguments: object) -> NoReturn:
-    """Call `nodulelab.<module>.main` in one of the workflow's environments."""
-    python = str(environments.python(environment))
+def module_command(environment: str, module: str, *arguments: object) -> list[str]:
+    """Calls `nodulelab.<module>.main` in one of the workflow's environments."""
     # Appended, so that the environment's own packages come before those installed beside ours.
     start = (
-        f"import sys; sys.path.append({str(PACKAGE.parent)!r}); "
+        f"import sys; sys.path.append({str(LIBRARY.parent)!r}); "
         f"from nodulelab.job import command; command('nodulelab.{module}')"
     )
-    os.execv(python, [python, "-I", "-c", start, *map(str, arguments)])
+    return [str(environments.python(environment)), "-I", "-c", start, *map(str, arguments)]
+
+
+def run_module(environment: str, module: str, *arguments: object) -> NoReturn:
+    command = module_command(environment, module, *arguments)
+    os.execv(command[0], command)
+
+
+def setup(cuda: bool) -> None:
+    python = environments.cuda_python() if cuda else environments.python("main")
+    if subprocess.run(module_command("download", "networks.hub"), check=False).returncode:
+        print("Only the presets best and best_3d need these weights.", file=sys.stderr)
+    print(python)
 
 
 def init() -> None:
-    templates = sorted((PACKAGE / "launcher" / "template").iterdir())
+    templates = sorted((LIBRARY / "launcher" / "template").iterdir())
     if taken := [path.name for path in templates if Path(path.name).exists()]:
         raise InputError(f"This folder already has {' and '.join(taken)}. Nothing was written.")
     for path in templates:
@@ -51,7 +67,8 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="write a commented config.yaml and an example cohort table")
     commands.add_parser("run", help="run the studies of config.yaml; takes Snakemake's arguments")
-    commands.add_parser("setup", help="build the environments now, and print the path of the main Python")
+    prepare = commands.add_parser("setup", help="fetch the environments and weights now; print the main Python's path")
+    prepare.add_argument("--cuda", action="store_true", help="install PyTorch for GPUs, though this machine has none")
 
     predict = commands.add_parser("predict", help="score new nodules with an exported model")
     predict.add_argument("model", metavar="MODEL", help="a folder results/studies/<study>/models/<model>")
@@ -79,8 +96,7 @@ def main() -> None:
         if given.command == "init":
             init()
         elif given.command == "setup":
-            environments.python("download")
-            print(environments.python("main"))
+            setup(given.cuda)
         elif given.command == "predict":
             run_module("main", "models.predict", given.model, given.cohort, given.output, given.coordinates)
         else:

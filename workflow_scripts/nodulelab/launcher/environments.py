@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,10 +16,16 @@ from nodulelab.locations import CACHE, ENVIRONMENTS, WORKFLOW
 
 # Always our own: the user's may be older than Snakemake accepts, or micromamba under another name.
 CONDA_VERSION = "25.11.1"
+CUDA_VERSION = "12.9"
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 
 
 def conda() -> Path:
+    if re.search(r"[\s'\"$&;()]", str(CACHE)):
+        raise InputError(
+            f"conda cannot live in {CACHE}, whose path has a space or a sign that shells interpret. "
+            "Set XDG_CACHE_HOME to a folder with a plain name."
+        )
     prefix = CACHE / f"conda-{CONDA_VERSION}"
     complete = prefix / ".complete"
     with FileLock(CACHE / "conda.lock"):
@@ -77,3 +84,14 @@ def python(name: str) -> Path:
             if build.returncode:
                 raise InputError(f"The '{name}' environment could not be built:\n{build.stderr}")
     return Path(pointer.read_text()) / "bin" / "python"
+
+
+def cuda_python() -> Path:
+    """The main environment's interpreter, rebuilt if its PyTorch is for CPUs only."""
+    os.environ.setdefault("CONDA_OVERRIDE_CUDA", CUDA_VERSION)
+    for _ in range(2):
+        prefix = python("main").parents[1]
+        if any(prefix.glob("conda-meta/pytorch-*-cuda*.json")):
+            return python("main")
+        shutil.rmtree(prefix)
+    raise InputError(f"conda-forge has no PyTorch for CUDA {os.environ['CONDA_OVERRIDE_CUDA']} on this platform.")

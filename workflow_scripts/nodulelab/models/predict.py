@@ -1,6 +1,5 @@
 """`nodulelab predict`: a row for every nodule, with a score or the reason for none."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +8,7 @@ from nodulelab.cohorts.cohort import Cohort, in_air, read_cohort
 from nodulelab.cohorts.sheets import as_numbers
 from nodulelab.errors import InputError, stop_on
 from nodulelab.features.tables import categories
-from nodulelab.job import log
+from nodulelab.job import log, usable_cores
 from nodulelab.models.folder import Model, open_model
 from nodulelab.models.scoring import score
 from nodulelab.reporting.spreadsheets import write_csv
@@ -77,7 +76,7 @@ def main(model_folder: str, cohort_path: str, output: str, coordinates: str) -> 
     cohort = read_cohort(path, settings, labelled=False)
     if target.exists() and any(Path(source).exists() and target.samefile(source) for source in cohort.watched):
         raise InputError(f"{target} is one of the cohort's own files. Choose another name with -o.")
-    table = predict(model, cohort, os.cpu_count() or 1)
+    table = predict(model, cohort, usable_cores())
     write_csv(table, target)
     scored, flagged = table["score"].notna().sum(), table["flags"].fillna("").ne("").sum()
     log.info(

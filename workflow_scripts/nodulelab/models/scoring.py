@@ -53,6 +53,7 @@ class _Batch:
 
     def network(self, model: Model, name: str, stored: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
         """The embedding and the raw scores."""
+        from nodulelab.networks.devices import prepare_device
         from nodulelab.networks.inference import run_stored
         from nodulelab.networks.inputs import network_inputs
 
@@ -68,8 +69,8 @@ class _Batch:
 
         def compute() -> tuple[pd.DataFrame, np.ndarray]:
             images = network_inputs(crops, maps, self.samples, settings)
-            weights = model.folder / stored["weights"]
-            embedding, raw = run_stored(weights, settings, images, name, self.threads)
+            weights, device = model.folder / stored["weights"], prepare_device(self.threads)
+            embedding, raw = run_stored(weights, settings, [(np.arange(len(images)), images)], name, device)
             return self.samples.join(embedding), raw
 
         return self._once(model, [name, model["files"][stored["weights"]]], compute)

@@ -100,12 +100,13 @@ class MultiCropPool(nn.Module):
     """Stacks the whole map pooled twice, its central half pooled once, and its central quarter as it is."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        side = maps.shape[-1] // 4
+        side, whole = maps.shape[-1] // 4, maps.shape[-1]
         parts = []
         for factor in (4, 2, 1):
-            start = (maps.shape[-1] - side * factor) // 2
-            window = slice(start, start + side * factor)
-            parts.append(functional.max_pool2d(maps[..., window, window], factor))
+            rest = whole - side * factor
+            # Negative padding crops as slicing does, but its gradient stays channels-last.
+            window = functional.pad(maps, [-(rest // 2), rest // 2 - rest] * 2) if rest else maps
+            parts.append(functional.max_pool2d(window, factor))
         return torch.cat(parts, 1)
 
 
@@ -148,7 +149,8 @@ def pretrained(channels: int, settings: Settings) -> nn.Module:
 
     whole = resnet18()
     whole.conv1 = nn.Conv2d(channels, 64, 7, 2, 3, bias=False)
-    return nn.Sequential(OrderedDict([*list(whole.named_children())[:7], ("pool", CentreAndWhole())]))
+    names = ("conv1", "bn1", "maxpool", "relu", "layer1", "layer2", "layer3")
+    return nn.Sequential(OrderedDict({name: whole.get_submodule(name) for name in names}, pool=CentreAndWhole()))
 
 
 def autoencoder(channels: int, settings: Settings) -> nn.Module:

@@ -1,6 +1,7 @@
 """Assembles a network's input channels for a list of samples."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ import pandas as pd
 
 from nodulelab.imaging.crops import Crops
 
+PORTION = 2048
+
+# Some samples' positions in their table, and their images.
+Portion = tuple[np.ndarray, np.ndarray]
 # Given a channel's name and a copy's, the maps of all the crops.
 Maps = Callable[[str, str], np.ndarray]
 # Too quick to be worth a cached stage.
@@ -32,10 +37,25 @@ def network_inputs(crops: Crops, maps: Maps, samples: pd.DataFrame, settings: Ma
     return images.reshape(len(samples), -1, *images.shape[-2:])
 
 
+def stored_portions(
+    files: Mapping[str, Sequence[str]], samples: pd.DataFrame, settings: Mapping[str, Any]
+) -> Iterator[Portion]:
+    """The same from files, with one shard of `crops` and of each further channel in memory at a time."""
+    for shard, path in enumerate(files["crops"]):
+        crops = Crops.load(path)
+        maps = cache(lambda channel, copy, shard=shard: np.load(files[channel][shard])[copy])
+        found = np.flatnonzero(pd.Index(crops.nodule_id).get_indexer(samples["nodule_id"]) >= 0)
+        for start in range(0, len(found), PORTION):
+            positions = found[start : start + PORTION]
+            yield positions, network_inputs(crops, maps, samples.iloc[positions], settings)
+
+
 def stored_inputs(files: Mapping[str, Sequence[str]], samples: pd.DataFrame, settings: Mapping[str, Any]) -> np.ndarray:
-    """The same from files: the shards of `crops`, and of each further channel."""
-
-    def maps(channel: str, copy: str) -> np.ndarray:
-        return np.concatenate([part for path in files[channel] if len(part := np.load(path)[copy])])
-
-    return network_inputs(Crops.load(files["crops"]), maps, samples, settings)
+    images, filled = np.empty(0), 0
+    for positions, portion in stored_portions(files, samples, settings):
+        if not filled:
+            images = np.empty((len(samples), *portion.shape[1:]), np.float32)
+        images[positions] = portion
+        filled += len(portion)
+    assert filled == len(samples), "every sample has a crop"
+    return images

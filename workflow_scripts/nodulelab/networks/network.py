@@ -1,7 +1,5 @@
 """An architecture with its input scaling and its output layer, and running it on images."""
 
-import ctypes
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -17,28 +15,6 @@ from nodulelab.networks.architectures import ARCHITECTURES
 from nodulelab.networks.views import Views, eight_sides
 
 INFERENCE_BATCH = 32
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-
-
-def prepare_device(threads: int) -> torch.device:
-    torch.set_num_threads(threads)
-    if torch.cuda.is_available():
-        torch.backends.cudnn.deterministic = True
-        return torch.device("cuda")
-    if sys.platform == "linux":
-        # glibc hands large blocks back to the system at once, and every batch then faults them in anew.
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
-    return torch.device("cpu")
-
-
-def half_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the processor has it; emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 class Network(nn.Module):

@@ -12,7 +12,9 @@ import torch
 
 from nodulelab.evaluation.ranking import auc
 from nodulelab.job import log
-from nodulelab.networks.network import Network, half_precision
+from nodulelab.networks.devices import half_precision
+from nodulelab.networks.network import Network
+from nodulelab.networks.optimiser import Optimiser
 
 PROGRESS_EVERY_S = 10
 # Once every ReLU of a layer is dead no gradient reaches it, and the network does not come back.
@@ -33,38 +35,17 @@ class Trained:
 
 
 def _epoch(
-    network: Network,
-    images: torch.Tensor,
-    targets: torch.Tensor,
-    passes: int,
-    steps: int,
-    schedule: torch.optim.lr_scheduler.LRScheduler,
+    network: Network, images: torch.Tensor, targets: torch.Tensor, passes: int, steps: int, optimiser: Optimiser
 ) -> float:
     network.train()
     total = torch.zeros((), device=images.device)
     for rows in (torch.randperm(passes * len(images)) % len(images)).to(images.device).tensor_split(steps):
-        batch = images[rows]
+        batch = images.index_select(0, rows)
         with half_precision(images.device):
             loss = network.loss(network(network.look(batch))[1], batch, targets[rows])
-        schedule.optimizer.zero_grad()
-        loss.backward()
-        schedule.optimizer.step()
-        schedule.step()
+        optimiser.descend(loss)
         total += loss.detach()
     return total.item() / steps
-
-
-def _schedule(network: Network, settings: Mapping[str, Any], steps: int) -> torch.optim.lr_scheduler.LRScheduler:
-    optimiser = torch.optim.AdamW(
-        network.parameters(), settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
-    )
-
-    def factor(step: int) -> float:
-        if settings["schedule"] == "constant":
-            return 1.0
-        return min((step + 1) / (0.15 * steps + 1), 1.0) * (1 + math.cos(math.pi * step / steps)) / 2
-
-    return torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
 
 
 def train(
@@ -98,12 +79,12 @@ def train(
     network.mean[:, 0, 0], network.spread[:, 0, 0] = mean, spread.clamp(min=LEAST_SPREAD)
     epochs, passes = settings["epochs"], max(1, round(settings["epoch_images"] / len(fit_images)))
     steps = math.ceil(passes * len(fit_images) / settings["batch_size"])
-    schedule = _schedule(network, settings, epochs * steps)
+    optimiser = Optimiser(network.parameters(), settings, epochs * steps)
 
     history, best, kept, weights, lifeless = [], -math.inf, 0, {}, 0
     shown = time.monotonic()
     for epoch in range(1, epochs + 1):
-        loss = _epoch(network, fit_images, fit_targets, passes, steps, schedule)
+        loss = _epoch(network, fit_images, fit_targets, passes, steps, optimiser)
         with half_precision(device):
             outputs = network.infer(held_images, all_sides=False)[1]
         held_loss = network.loss(outputs, held_images, held_targets).item()

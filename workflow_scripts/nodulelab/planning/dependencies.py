@@ -4,9 +4,8 @@ import re
 from functools import cache
 from pathlib import Path
 
-from nodulelab.locations import WORKFLOW
+from nodulelab.locations import LIBRARY, WORKFLOW
 
-LIBRARY = Path(__file__).resolve().parents[1]
 IMPORT = re.compile(r"from nodulelab([\w.]*) import (\([^)]*\)|.*)|\"nodulelab([\w.]+)\"")
 # These shape messages and logs, never results.
 IGNORED = {LIBRARY / "job.py", LIBRARY / "errors.py"}

@@ -120,6 +120,7 @@ class Study:
             if any(map(uses_masks, self.pictures))
             else None,
             "size": "size" in kinds,
+            "pairwise": any(model["classifier"] in ("svm_rbf", "knn") for model in self["models"].values()),
         }
 
 

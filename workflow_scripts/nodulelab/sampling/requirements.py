@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from nodulelab import limits
 from nodulelab.errors import bullets, suggestion
 from nodulelab.sampling.labels import size_is_known, taken
 from nodulelab.sampling.ratings import READERS_SCORES
@@ -48,6 +49,15 @@ def unmet_needs(nodules: pd.DataFrame, needs: Mapping[str, Any]) -> list[str]:
             "A model uses size, but the cohort lacks sizes for one class or both. Add masks or a column diameter_mm."
         )
     return problems
+
+
+def size_problems(nodules: pd.DataFrame, needs: Mapping[str, Any]) -> list[str]:
+    if not needs["pairwise"] or len(nodules) <= limits.PAIRWISE_NODULES:
+        return []
+    return [
+        f"svm_rbf and knn compare every pair of nodules, and are limited to {limits.PAIRWISE_NODULES:,}; this study "
+        f"has {len(nodules):,}. Set the cohort's negatives_per_positive, or use svm_linear or logistic."
+    ]
 
 
 def _overlap(training: pd.DataFrame, external: pd.DataFrame) -> list[str]:

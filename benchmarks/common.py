@@ -1,0 +1,87 @@
+"""Timing, running the workflow, and printing tables."""
+
+import json
+import os
+import re
+import resource
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nodulelab.planning.settings import resolve
+
+ROOT = Path(__file__).resolve().parents[1]
+HOST = ROOT / ".venv" / "bin"
+INTERFACES: dict[str, list[str | Path]] = {
+    "nodulelab": [HOST / "nodulelab", "run"],
+    "snakemake": [HOST / "snakemake", "--snakefile", ROOT / "Snakefile", "--use-conda", "--cores", "all"],
+}
+
+
+@dataclass(frozen=True)
+class Spent:
+    wall_s: float
+    processor_s: float
+
+
+def preset(name: str) -> dict[str, Any]:
+    config = {
+        "cohorts": {"c": {"format": "patches", "path": "c"}},
+        "studies": [{"name": "s", "cohort": "c", "preset": name}],
+    }
+    return resolve(config)[1]["s"]
+
+
+def seconds(work: Callable[[], Any], tries: int = 3) -> float:
+    times = []
+    for _ in range(tries):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def execute(folder: Path, *command: str | Path) -> Spent:
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    variables = os.environ | {"PATH": f"{HOST}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Spent(time.perf_counter() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+
+
+def configure(folder: Path, cohort: Mapping[str, Any], *studies: Mapping[str, Any]) -> Path:
+    folder.mkdir(exist_ok=True)
+    config = {"cohorts": {"c": cohort}, "studies": [{"cohort": "c", **study} for study in studies]}
+    (folder / "config.yaml").write_text(json.dumps(config, default=str))
+    return folder
+
+
+def jobs(folder: Path, stage: str = "") -> list[tuple[float, float]]:
+    """Each job's own seconds, which begin after its imports, and its megabytes."""
+    logs = (path.read_text() for path in (folder / "results/logs" / stage).rglob("*.log"))
+    found = (re.search(r"Done in ([\d.]+) s, with at most (\d+) MB", text) for text in logs)
+    return [(float(match[1]), float(match[2])) for match in found if match]
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def ratio(name: str, theirs_s: float, ours_s: float, *more: object) -> None:
+    row(
+        name,
+        f"{theirs_s:.4g} s" if theirs_s > 100 else f"{theirs_s:.3g} s",
+        f"{ours_s:.3g} s",
+        f"{theirs_s / ours_s:.1f}",
+        *more,
+    )

@@ -1,0 +1,52 @@
+"""Tries every setting of a grid, sharing the work that settings have in common."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+from sklearn.metrics.pairwise import euclidean_distances
+
+from nodulelab.classifiers.catalogue import raw_scores
+
+# Distances and kernel take 16 bytes per pair of rows, which is 2.3 GB here. Beyond, libsvm's own cache does.
+SHARED_KERNEL_ROWS = 12_000
+
+Grid = Sequence[Mapping[str, Any]]
+Build = Callable[[Mapping[str, Any]], Any]
+# A setting's place in the grid, its raw scores for the queries, and its fitted estimator if that can be stored.
+Trials = Iterator[tuple[int, np.ndarray, Any]]
+
+
+def one_by_one(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
+    for place, settings in enumerate(grid):
+        estimator = build(settings).fit(features, targets)
+        yield place, raw_scores(estimator, queries), estimator
+
+
+def shared_kernel(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
+    """One matrix product gives all distances, which libsvm would compute pair by pair for each setting."""
+    if len(grid) == 1 or len(features) + len(queries) > SHARED_KERNEL_ROWS:
+        yield from one_by_one(build, grid, features, targets, queries)
+        return
+    distances = euclidean_distances(np.vstack([features, queries]), features, squared=True)
+    kernel = np.empty_like(distances)
+    for gamma in {settings["gamma"] for settings in grid}:
+        np.exp(np.multiply(distances, -gamma, out=kernel), out=kernel)
+        for place, settings in enumerate(grid):
+            if settings["gamma"] == gamma:
+                estimator = build({**settings, "kernel": "precomputed"}).fit(kernel[: len(features)], targets)
+                yield place, raw_scores(estimator, kernel[len(features) :]), None
+
+
+def shared_rounds(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
+    """A shorter run of boosting is the start of the longest."""
+    longest = build(max(grid, key=lambda settings: settings["n_estimators"])).fit(features, targets)
+    for place, settings in enumerate(grid):
+        estimator = copy(longest).set_params(**settings)
+        for name in ("estimators_", "estimator_weights_", "estimator_errors_"):
+            setattr(estimator, name, getattr(longest, name)[: settings["n_estimators"]])
+        yield place, raw_scores(estimator, queries), estimator
+
+
+SWEEPS = {"svm_rbf": shared_kernel, "adaboost": shared_rounds}
