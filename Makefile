@@ -22,8 +22,8 @@ lint: $(TEST)/pytest
 	$(HOST)/snakefmt --check Snakefile rules envs
 	$(HOST)/snakemake --lint
 
-benchmark: $(TEST)/pytest
-	PYTHONPATH=workflow_scripts OMP_NUM_THREADS=1 $(TEST)/python -m benchmarks.speed "$(DATA)" "$(MODEL)"
+benchmark: setup $(TEST)/pytest
+	PYTHONPATH=workflow_scripts $(TEST)/python -m benchmarks "$(DATA)" $(PARTS)
 
 $(HOST)/nodulelab: pyproject.toml
 	$(PYTHON) -m venv .venv

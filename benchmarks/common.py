@@ -3,8 +3,8 @@
 import json
 import os
 import re
-import resource
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ INTERFACES: dict[str, list[str | Path]] = {
 class Spent:
     wall_s: float
     processor_s: float
+    megabytes: float
 
 
 def preset(name: str) -> dict[str, Any]:
@@ -45,12 +46,13 @@ def seconds(work: Callable[[], Any], tries: int = 3) -> float:
 
 
 def execute(folder: Path, *command: str | Path) -> Spent:
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    variables = os.environ | {"PATH": f"{HOST}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr[-3000:]
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Spent(time.perf_counter() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+    start, variables = time.perf_counter(), os.environ | {"PATH": f"{HOST}{os.pathsep}{os.environ['PATH']}"}
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=output, stderr=output)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        output.seek(0)
+        assert process.returncode == 0, output.read()[-3000:]
+    return Spent(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def configure(folder: Path, cohort: Mapping[str, Any], *studies: Mapping[str, Any]) -> Path:

@@ -1,13 +1,15 @@
 """Whole studies: both papers against the baseline, and the other presets and commands by themselves."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import INTERFACES, ROOT, configure, execute, header, jobs, ratio, row
+from benchmarks.common import HOST, INTERFACES, ROOT, configure, execute, header, jobs, ratio, row
 from nodulelab.job import read_json
 
 PAPERS = {
@@ -15,6 +17,7 @@ PAPERS = {
     "multichannel_cnn": ("lidc-patches", ["cnn", "multibranch", "multichannel"]),
 }
 OTHERS = {
+    "multichannel_cnn": "lidc-patches",
     "radiomics": "lidc-patches",
     "best": "lidc-patches",
     "texture_svm_full": "luna16-patches",
@@ -25,14 +28,14 @@ OTHERS = {
 }
 
 
-def run_preset(name: str, patches: Path, scratch: Path, interface: str = "nodulelab") -> tuple[Path, float, list[str]]:
-    """The folder, the wall time, and cells for the share of start-up, the largest job and a second run."""
-    folder = configure(scratch / name, {"format": "patches", "path": patches}, {"name": "s", "preset": name})
+def run_study(folder: Path, patches: Path, study: Mapping[str, Any], interface: str) -> tuple[float, list[str]]:
+    """The wall time, and cells for the share of start-up, the largest job and a second run."""
+    configure(folder, {"format": "patches", "path": patches}, {"name": "s", **study})
     spent = execute(folder, *INTERFACES[interface])
     seconds, megabytes = np.array(jobs(folder)).T
     again = " / ".join(f"{execute(folder, *command).wall_s:.1f}" for command in INTERFACES.values())
     cells = [f"{1 - seconds.sum() / spent.processor_s:.0%}", f"{megabytes.max() / 1024:.1f} GB", f"{again} s"]
-    return folder, spent.wall_s, cells
+    return spent.wall_s, cells
 
 
 def papers(data: Path, scratch: Path) -> None:
@@ -40,7 +43,9 @@ def papers(data: Path, scratch: Path) -> None:
         "Study", "Baseline", "nodulelab", "Ratio", "AUC, baseline / ours", "Start-up", "Largest job", "Nothing to do"
     )
     for interface, (name, (patches, models)) in zip(INTERFACES, PAPERS.items(), strict=True):
-        folder, ours, cells = run_preset(name, data / patches, scratch, interface)
+        # Paper B's further repeats are the same work again, and would cost the baseline half an hour.
+        folder, settings = scratch / f"paper-{name}", {"preset": name, "split": {"repeats": 1}}
+        ours, cells = run_study(folder, data / patches, settings, interface)
         study = folder / "results/studies/s"
         arguments = [name, data / patches, study / "samples.parquet", folder]
         theirs = execute(ROOT, sys.executable, "-m", "benchmarks.baseline.study", *map(str, arguments)).wall_s
@@ -55,5 +60,9 @@ def papers(data: Path, scratch: Path) -> None:
 def presets(data: Path, scratch: Path) -> None:
     header("Preset", "Cohort", "Minutes", "Start-up", "Largest job", "Nothing to do")
     for name, patches in OTHERS.items():
-        _, wall_s, cells = run_preset(name, data / patches, scratch)
+        wall_s, cells = run_study(scratch / name, data / patches, {"preset": name}, "nodulelab")
         row(f"`{name}`", f"`{patches}`", f"{wall_s / 60:.1f}", *cells)
+        if name == "best":
+            model = scratch / name / "results/studies/s/models/best"
+            wall_s = execute(scratch, HOST / "nodulelab", "predict", model, data / patches).wall_s
+            row("`nodulelab predict` with that `best`", f"`{patches}`", f"{wall_s / 60:.1f}", "", "", "")

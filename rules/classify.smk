@@ -34,6 +34,7 @@ rule classify_model:
         fits="results/studies/{study}/classifiers/{model}/fits.skops",
     log:
         "results/logs/classify/{study}/{model}.log",
+    priority: search_priority
     conda:
         "../envs/main.yaml"
     threads: 1

@@ -203,6 +203,7 @@ def report_inputs(wildcards):
         rules.calibrate_study.output.predictions,
         *rules.evaluate_study.output,
         *rules.explain_study.output,
+        *rules.project_study.output,
         *(rules.read_cohort.output[name] for name in ("nodules", "excluded", "locations")),
     ]
     external = [*rules.predict_external.output, *rules.evaluate_external.output] if study["external"] else []

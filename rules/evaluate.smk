@@ -53,19 +53,14 @@ rule evaluate_study:
 
 
 rule explain_study:
-    """Feature importance in the best-validating classifier of the most feature sets, and t-SNE of embeddings."""
+    """Feature importance in the best-validating classifier of the most feature sets."""
     input:
         choices=rules.calibrate_study.output.choices,
-        samples=rules.split_study.output.samples,
         tables=rules.classify_model.input.tables,
         fits=classifier_files("fits"),
-        embeddings=lambda wildcards: expand(
-            rules.embed_fold.output.table, network=study_of(wildcards)["tsne"], repeat=0, fold=0, **wildcards
-        ),
         code=library("explain"),
     output:
         importance="results/studies/{study}/importance.parquet",
-        tsne="results/studies/{study}/tsne.parquet",
     log:
         "results/logs/explain/{study}.log",
     conda:
@@ -76,11 +71,35 @@ rule explain_study:
     params:
         classifiers=classifier_folders,
         set_counts=feature_set_counts,
-        tsne=setting("tsne"),
         seed=setting("seed"),
         leaks=leaks,
     script:
         "../workflow_scripts/explain.py"
+
+
+rule project_study:
+    """t-SNE of the first fold's test embeddings."""
+    input:
+        samples=rules.split_study.output.samples,
+        embeddings=lambda wildcards: expand(
+            rules.embed_fold.output.table, network=study_of(wildcards)["tsne"], repeat=0, fold=0, **wildcards
+        ),
+        code=library("project"),
+    output:
+        tsne="results/studies/{study}/tsne.parquet",
+    log:
+        "results/logs/project/{study}.log",
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
+    params:
+        tsne=setting("tsne"),
+        seed=setting("seed"),
+        leaks=leaks,
+    script:
+        "../workflow_scripts/project.py"
 
 
 rule evaluate:

@@ -72,7 +72,13 @@ def external_gpus(wildcards):
     return GPUS if study_of(wildcards)["networks"] else 0
 
 
-def longest_first(wildcards):
-    """So that no core is left with a long job at the end. Always below the priority of earlier stages."""
+# Long jobs start first, so that no core is left with one at the end.
+def training_priority(wildcards):
+    """Between 1 and 3. Among equals the high rates go last, since they may diverge and end early."""
     network = study_of(wildcards).variants[wildcards.network]
-    return 1 + math.atan(network["epochs"] * costs.seconds_per_image(network))
+    return 1 + math.atan(network["epochs"] * costs.seconds_per_image(network) / (1 + network["learning_rate"]))
+
+
+def search_priority(wildcards):
+    model = study_of(wildcards)["models"][wildcards.model]
+    return 0.8 if "n_estimators" in model else 0.4 if "gamma" in model else 0

@@ -25,7 +25,7 @@ rule train_fold:
         summary="results/studies/{study}/networks/{network}/r{repeat}f{fold}/training.json",
     log:
         "results/logs/train/{study}/{network}/r{repeat}f{fold}.log",
-    priority: longest_first
+    priority: training_priority
     conda:
         "../envs/main.yaml"
     threads: 1

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from nodulelab.classifiers.catalogue import CLASSIFIERS, raw_scores
 from nodulelab.classifiers.search import fit_fold
 from nodulelab.classifiers.storage import load_fits, save_fits
-from nodulelab.evaluation.explanations import family, importance
+from nodulelab.evaluation.importance import family, importance
 from test_config import study
 
 COLUMNS = ["signal_a0", "noise_a0", "noise_a45"]

@@ -1,6 +1,7 @@
 """Directional GLCM and GLRLM features: pyradiomics counts, and many crops share each statistic."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from nodulelab.imaging.crops import Crops
 ANGLES = (0, 45, 90, 135)
 # Rows grow downwards, so 45 degrees, up and to the right, is a step of (-1, 1) or (1, -1).
 ANGLE_OF_STEP = {(0, 1): 0, (1, -1): 45, (1, 0): 90, (1, 1): 135}
-BLOCK = 32
+BLOCK = 16
 
 Statistics = dict[str, np.ndarray]
 
@@ -23,29 +24,37 @@ def grey_levels(crops: Crops, window_hu: Sequence[float], levels: int) -> np.nda
     return np.clip(np.floor((plane - low) * levels / (high - low)), 0, levels - 1).astype(np.int32) + 1
 
 
-def _directions(offsets: np.ndarray) -> dict[tuple[int, int], int]:
-    """Where each (distance, angle) lies among pyradiomics' offsets, which include other slants too."""
-    found = {}
-    for position, offset in enumerate(offsets[:, -2:].tolist()):
-        row, column = max(offset, [-step for step in offset])
-        distance = max(abs(row), abs(column))
-        if row % distance == 0 and column % distance == 0:
-            found[distance, ANGLE_OF_STEP[row // distance, column // distance]] = position
-    return found
+def _by_angle(counts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """pyradiomics' counts for its four offsets, with the angle first and in our order."""
+    angles = [ANGLE_OF_STEP[max((row, column), (-row, -column))] for row, column in offsets.tolist()]
+    return counts[0].transpose(2, 0, 1)[[angles.index(angle) for angle in ANGLES]]
+
+
+@cache
+def _regrouped(shape: tuple[int, ...], distance: int) -> np.ndarray:
+    """Flat indices that make neighbours of pixels `distance` apart. The index -1 separates the groups."""
+    rows, columns = (
+        np.array([line for first in range(distance) for line in (*range(first, size, distance), -1)][:-1])
+        for size in shape
+    )
+    return np.where((rows[:, None] < 0) | (columns < 0), -1, rows[:, None] * shape[1] + columns)
 
 
 def cooccurrences(grey: np.ndarray, inside: np.ndarray, levels: int, distances: Sequence[int]) -> np.ndarray:
-    """Counts of one image: (distance, angle) x level x level, one way only."""
-    counts, offsets = cMatrices.calculate_glcm(grey, inside, np.array(distances), levels, False, 0)
-    where = _directions(offsets)
-    return counts[0].transpose(2, 0, 1)[[where[distance, angle] for distance in distances for angle in ANGLES]]
+    """Counts of one image: (distance, angle) x level x level, one way only.
+
+    Asked for a distance above 1, pyradiomics counts every slant at that distance too, and takes twice as long.
+    """
+    flat_grey, flat_inside, parts = grey.ravel(), np.append(inside, False), []
+    for distance in distances:
+        order = _regrouped(grey.shape, distance)
+        parts.append(_by_angle(*cMatrices.calculate_glcm(flat_grey[order], flat_inside[order], [1], levels, False, 0)))
+    return np.concatenate(parts)
 
 
 def runs(grey: np.ndarray, inside: np.ndarray, levels: int) -> np.ndarray:
     """Counts of one image: angle x level x run length."""
-    counts, offsets = cMatrices.calculate_glrlm(grey, inside, levels, max(grey.shape), False, 0)
-    where = _directions(offsets)
-    counts = counts[0].transpose(2, 0, 1)[[where[1, angle] for angle in ANGLES]]
+    counts = _by_angle(*cMatrices.calculate_glrlm(grey, inside, levels, max(grey.shape), False, 0))
     # pyradiomics drops a direction in which the region is one pixel thick; its runs all have length 1.
     counts[~counts.any((1, 2)), :, 0] = np.bincount(grey[inside] - 1, minlength=levels)
     return counts

@@ -1,4 +1,4 @@
-"""What the models look at: feature importance, and t-SNE of embeddings."""
+"""Which features a classifier relies on."""
 
 import re
 from collections.abc import Sequence
@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
 
 from nodulelab.classifiers.catalogue import raw_scores
 from nodulelab.evaluation.ranking import auc
 
-MOST_POINTS = 1000
 SHUFFLES = 3
 RADIOMIC_CLASSES = "shape|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
 
@@ -37,17 +34,3 @@ def importance(pipeline: Any, table: pd.DataFrame, columns: Sequence[str], seed:
             {"features": str(name), "columns": int((families == name).sum()), "auc_lost": intact - np.mean(areas)}
         )
     return pd.DataFrame(losses)
-
-
-def projection(embedding: pd.DataFrame, samples: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Test nodules in two dimensions (`x`, `y`) and in three (`x3`, `y3`, `z3`)."""
-    test = samples[samples["role"] == "test"]
-    test = test.sample(min(len(test), MOST_POINTS), random_state=seed)[["nodule_id", "copy", "label"]]
-    values = test.merge(embedding, on=["nodule_id", "copy"]).select_dtypes("floating").to_numpy()
-    if min(values.shape) < 4 or not values.std(0).any():
-        return test[:0]
-    reduced = PCA(min(30, *values.shape), random_state=seed).fit_transform(values)
-    for names in (["x", "y"], ["x3", "y3", "z3"]):
-        tsne = TSNE(len(names), perplexity=min(30, (len(test) - 1) / 3), max_iter=500, angle=0.7, random_state=seed)
-        test[names] = tsne.fit_transform(reduced)
-    return test

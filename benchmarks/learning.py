@@ -1,0 +1,97 @@
+"""Training each network, and paper A's classifier sweep."""
+
+import json
+import time
+from multiprocessing import get_context
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+from benchmarks.baseline import networks, stages
+from benchmarks.common import INTERFACES, configure, execute, header, preset, ratio, row
+from nodulelab.classifiers.search import fit_fold
+from nodulelab.features.tables import read_features
+from nodulelab.job import usable_cores
+from nodulelab.networks import devices, trainer
+
+# The preset that has each network, and the images of one timed epoch.
+NETWORKS = {
+    "Paper A": ("texture_svm", "cnn", 4000),
+    "Paper B": ("multichannel_cnn", "cnn", 512),
+    "Paper B, three branches": ("multichannel_cnn", "multibranch", 256),
+    "Multi-crop": ("multichannel_cnn_comparisons", "multicrop", 2048),
+    "ResNet-20": ("texture_svm_comparisons", "resnet20", 1024),
+    "`compact`": ("best", "compact", 2048),
+    "`pretrained`": ("best", "pretrained", 1024),
+}
+HELD = 32
+GPU_EPOCHS = 40
+
+
+def images_per_second(network: str, side: str, device: str, threads: int) -> float:
+    """Of the second of two trainings on noise, in a process of its own. `side` is baseline, ours or float32."""
+    study, name, count = NETWORKS[network]
+    settings = list(preset(study)["networks"][name].values())[-1] | {"epoch_images": 1, "epochs": 1}
+    shape = (count + HELD, len(settings["channels"].split("+")), *[settings["crop"]["size_px"]] * 2)
+    images, labels = np.random.default_rng(0).random(shape, np.float32), np.arange(count + HELD) % 2
+    torch.set_num_threads(threads)
+    if side != "baseline":
+        devices.prepare_device(threads)
+    native = side == "ours" and devices.has_bfloat16(torch.device(device))
+    for size, epochs in ((HELD + count // 4, 1), (HELD + count, GPU_EPOCHS if device == "cuda" else 1)):
+        start, settings["epochs"] = time.perf_counter(), epochs
+        if side == "baseline":
+            fitted = networks.Images(images[HELD:size], labels[HELD:size], settings, jitter=True)
+            networks.train(fitted, networks.Images(images[:HELD], labels[:HELD], settings), settings, device)
+        else:
+            with patch.object(devices, "has_bfloat16", return_value=native):
+                trainer.train(images[:size], labels[:size], np.arange(size) < HELD, settings, 0, torch.device(device))
+    return epochs * count / (time.perf_counter() - start)
+
+
+def rate(network: str, side: str, device: str, processes: int = 1, threads: int = 1) -> float:
+    with get_context("spawn").Pool(processes) as pool:
+        return sum(pool.starmap(images_per_second, [(network, side, device, threads)] * processes, chunksize=1))
+
+
+def training(data: Path, scratch: Path) -> None:
+    """On all cores as each side would use them: the baseline's threads on one fold, ours one fold per core."""
+    device, cores = "cuda" if torch.cuda.is_available() else "cpu", usable_cores()
+    header(f"Images per second ({device})", "Baseline", "nodulelab", "Ratio", "Without bfloat16", "Ratio on one core")
+    for network in NETWORKS:
+        theirs = rate(network, "baseline", device, threads=cores)
+        ours, plain = (rate(network, side, device, min(cores, 5)) for side in ("ours", "float32"))
+        single = rate(network, "ours", device) / rate(network, "baseline", device)
+        row(
+            network,
+            f"{theirs:.0f}",
+            f"{ours:.0f}",
+            *(f"{each:.1f}" for each in (ours / theirs, plain / theirs, single)),
+        )
+
+
+def sweep(data: Path, scratch: Path) -> None:
+    """One core, on one fold's real features from a briefly trained network."""
+    study = {"name": "s", "preset": "texture_svm", "split": {"scheme": "holdout"}}
+    cohort = {"format": "patches", "path": data / "luna16-patches"}
+    folder = configure(scratch / "sweep", cohort, study | {"training": {"epochs": 6, "learning_rate": 0.001}})
+    execute(folder, *INTERFACES["nodulelab"], "concatenate")
+    times: dict[str, np.ndarray] = {}
+    agreed: dict[str, list[bool]] = {}
+    for name, model in preset("texture_svm")["models"].items():
+        if name == "size":
+            continue
+        table, columns = read_features(folder / "results/studies/s/features/r0f0.parquet", model["features"])
+        start = time.perf_counter()
+        arrays = (table[columns].to_numpy(float), table["label"].to_numpy(), table["role"].to_numpy())
+        theirs, middle = stages.search(*arrays, model, 1)[1], time.perf_counter()
+        ours = fit_fold(table, columns, model, 0).search.query("chosen")["settings"].item()
+        spent = np.array([middle - start, time.perf_counter() - middle])
+        for key in (f"`{model['classifier']}`", "All"):
+            times[key] = times.get(key, np.zeros(2)) + spent
+            agreed.setdefault(key, []).append(json.loads(ours) == theirs)
+    header("Sweep", "GridSearchCV", "nodulelab", "Ratio", "Same choice")
+    for key in sorted(times):
+        ratio(key, times[key][0], times[key][1], f"{sum(agreed[key])} of {len(agreed[key])}")

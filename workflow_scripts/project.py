@@ -1,0 +1,13 @@
+import pandas as pd
+
+from nodulelab.evaluation.projection import projection
+from nodulelab.job import job
+from nodulelab.sampling.splits import read_fold
+
+with job(snakemake):
+    samples = read_fold(snakemake.input.samples, 0, 0)
+    points = [
+        projection(pd.read_parquet(path), samples, snakemake.params.seed).assign(network=network)
+        for network, path in zip(snakemake.params.tsne, snakemake.input.embeddings, strict=True)
+    ]
+    pd.concat(points or [pd.DataFrame()], ignore_index=True).to_parquet(snakemake.output.tsne)
