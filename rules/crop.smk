@@ -17,7 +17,7 @@ rule crop_shard:
         **needs(cropping_cost),
     params:
         crop=lambda wildcards: plan.crops[wildcards.crop],
-        shards=lambda wildcards: plan.cohorts[wildcards.cohort]["shards"],
+        shards=shard_count,
     script:
         "../workflow_scripts/crop.py"
 

@@ -17,6 +17,7 @@ rule texture_shard:
     params:
         settings=lambda wildcards: plan.cached[wildcards.key][0],
         copies=lambda wildcards: plan.cached[wildcards.key][1],
+        shards=shard_count,
     script:
         "../workflow_scripts/texture.py"
 

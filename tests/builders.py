@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.models.folder import open_model
 
 ROOT = Path(__file__).resolve().parents[1]
 HOST = ROOT / ".venv" / "bin"
@@ -157,10 +159,14 @@ def write_patches(folder, table, images, masks=None):
     table.to_csv(folder / "nodules.csv", index=False)
 
 
-def execute(folder, *command, succeeds=True):
+def host_variables():
+    return os.environ | {"PATH": f"{HOST}{os.pathsep}{os.environ['PATH']}"}
+
+
+def execute(folder, *command, succeeds=True, environment=None):
     """What a command prints."""
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    environment = os.environ | {"PATH": f"{HOST}{os.pathsep}{os.environ['PATH']}"}
+    environment = environment or host_variables()
     done = subprocess.run(list(map(str, command)), cwd=folder, env=environment, text=True, check=False, **output)
     assert (done.returncode == 0) == succeeds, done.stdout[-6000:]
     return done.stdout
@@ -182,3 +188,38 @@ def planned(folder, *arguments):
 
 def write_config(folder, cohorts, *studies):
     (folder / "config.yaml").write_text(yaml.safe_dump({"cohorts": cohorts, "studies": list(studies)}, sort_keys=False))
+
+
+def small_study(folder):
+    """Every kind of job once or twice."""
+    save_patches(folder / "discs", 40)
+    study = {
+        "name": "s",
+        "cohort": "discs",
+        "crop": {"size_px": 32},
+        "split": {"scheme": "holdout"},
+        "features": {"glcm": {"kind": "glcm"}},
+        "networks": {"cnn": {"architecture": "three_block", "maps": 8, "hidden": 1024, "epochs": 4, "batch_size": 16}},
+        "models": {"joined": {"classifier": "logistic", "features": ["cnn", "glcm"], "C": 0.01}},
+    }
+    write_config(folder, {"discs": {"format": "patches", "path": "discs"}}, study)
+    return folder
+
+
+def assert_same_results(folder, reference):
+    for name in ("predictions", "metrics"):
+        tables = (pd.read_parquet(each / f"results/studies/s/{name}.parquet") for each in (folder, reference))
+        pd.testing.assert_frame_equal(*tables, check_exact=True)
+    weights = "results/studies/s/models/joined/cnn-r0f0.safetensors"
+    assert (folder / weights).read_bytes() == (reference / weights).read_bytes()
+    assert open_model(folder / "results/studies/s/models/joined")["model"] == "joined"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    """The shell commands of a page of the manual, as lists of words."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from builders import ROOT, save_patches, snakemake
+from builders import ROOT, launch, save_patches, small_study, snakemake
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -48,4 +48,12 @@ def finished(tmp_path_factory):
     table.assign(patient_id="=1+" + table["patient_id"]).to_csv(folder / "discs" / "nodules.csv", index=False)
     save_patches(folder / "other", 20, seed=1, prefix="Q")
     (folder / "output.txt").write_text(snakemake(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """A folder in which the small study has run on two cores."""
+    folder = small_study(tmp_path_factory.mktemp("undisturbed"))
+    launch(folder, "run", "export", "--cores", "2")
     return folder

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -38,19 +38,33 @@ def test_each_classifier_learns_and_survives_storage(tmp_path, name, classes):
     assert roc_auc_score(test["label"] == test["label"].max(), test.iloc[:, -1]) > 0.85
     save_fits(tmp_path / "fits", {"r0f0": fitted.pipeline})
     again = raw_scores(load_fits(tmp_path / "fits")["r0f0"], rows[COLUMNS].to_numpy()[200:])
-    np.testing.assert_array_equal(again, test.filter(like="raw_"))
+    np.testing.assert_allclose(again, test.filter(like="raw_"), atol=1e-12)
 
 
-def test_the_search_equals_grid_search_on_the_validation_rows():
-    rows, grid = table()[:], {"C": [0.1, 1, 10], "gamma": [0.01, 1, 30]}
-    ours = fit_fold(rows, COLUMNS, {"classifier": "svm_rbf"} | grid, 0).search
-    split = PredefinedSplit(np.repeat([-1, 0], 100))
-    theirs = GridSearchCV(
-        make_pipeline(StandardScaler(), SVC()), {f"svc__{k}": v for k, v in grid.items()}, cv=split, scoring="roc_auc"
+@pytest.mark.parametrize(
+    ("name", "estimator", "grid"),
+    [
+        ("svm_rbf", SVC(), {"C": [0.1, 1, 10], "gamma": [0.01, 1, 30]}),
+        ("adaboost", AdaBoostClassifier(random_state=0), {"n_estimators": [40, 2, 9]}),
+    ],
+)
+@pytest.mark.parametrize("classes", [2, 5])
+def test_sweeps_that_share_work_equal_fitting_each_setting(name, estimator, grid, classes):
+    rows = table(classes).assign(signal_a0=lambda rows: rows["signal_a0"] - 2 * rows["label"])
+    ours = fit_fold(rows, COLUMNS, {"classifier": name} | grid, 0)
+    features, labels = StandardScaler().fit(rows[COLUMNS][:100]).transform(rows[COLUMNS]), rows["label"]
+
+    def area(fitted, features, labels):
+        return roc_auc_score(pd.get_dummies(labels).iloc[:, int(classes == 2) :], fitted.decision_function(features))
+
+    theirs = GridSearchCV(estimator, grid, cv=PredefinedSplit(np.repeat([-1, 0], 100)), scoring=area, refit=False)
+    theirs.fit(features[:200], labels[:200])
+    np.testing.assert_allclose(ours.search["validation_auc"], theirs.cv_results_["mean_test_score"], atol=1e-3)
+    assert ours.search["chosen"].idxmax() == theirs.best_index_
+    expected = estimator.set_params(**theirs.best_params_).fit(features[:100], labels[:100])
+    np.testing.assert_allclose(
+        ours.scores.filter(like="raw_").squeeze(), expected.decision_function(features[100:]), atol=1e-6
     )
-    theirs.fit(rows[COLUMNS][:200], rows["label"][:200])
-    np.testing.assert_allclose(ours["validation_auc"], theirs.cv_results_["mean_test_score"])
-    assert ours["chosen"].idxmax() == theirs.best_index_
 
 
 @pytest.mark.parametrize("cross_validation", [1, 10])

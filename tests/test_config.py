@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from builders import ROOT
+from builders import ROOT, launch
 from nodulelab.errors import InputError
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.settings import preset_names
@@ -73,3 +73,35 @@ def test_the_template_is_valid_with_its_examples_switched_on(monkeypatch):
         for line in (folder / "config.yaml").open()
     ]
     assert Plan(yaml.safe_load("".join(lines))).studies["first"].needs["columns"] == ["age", "smoking"]
+
+
+SAVED = """cohorts:
+  c: {format: patches, path: data/discs}
+studies:
+  - name: s
+    cohort: c
+    preset: radiomics
+    crop: {spacing_mm: 0.5}
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("\ufeff# Our study\n\n" + SAVED.replace("\n", "  \r\n\r\n").replace("/", "\\"), "volume-64px-0.5mm"),
+        (
+            SAVED.replace("{spacing_mm: 0.5}", "\n      spacing_mm: 0,5").replace("patches", "Patches"),
+            "volume-64px-0.5mm",
+        ),
+        (SAVED.replace("0.5", "0,5"), "nodulelab: study s.crop: unknown key '5'. Is it the end of a number"),
+        (SAVED.replace("  c:", "\tc:"), "tab indentation"),
+        (SAVED.replace("preset", "Preset"), "Did you mean 'preset'"),
+    ],
+    ids=["Windows", "decimal comma", "decimal comma in braces", "tabs", "capitals"],
+)
+def test_a_config_as_people_save_it(tmp_path, text, expected):
+    (tmp_path / "data/discs").mkdir(parents=True)
+    (tmp_path / "config.yaml").write_bytes(text.encode())
+    output = launch(tmp_path, "run", "crop", "--dry-run", succeeds=expected.startswith("volume"))
+    assert expected.removeprefix("nodulelab: ") in output
+    assert "Traceback" not in output

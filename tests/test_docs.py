@@ -1,17 +1,19 @@
 import re
 
+import pyarrow.parquet
 import pytest
 import yaml
 
-from builders import ROOT
+from builders import ROOT, blocks, commands, execute, snakemake
+from nodulelab.launcher.cli import parser
 from nodulelab.planning.reference import reference
 from nodulelab.planning.settings import preset_names, resolve
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
-    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+def everywhere(language):
+    return [block for page in PAGES for block in blocks(page, language)]
 
 
 def test_the_settings_page_is_current():
@@ -19,16 +21,16 @@ def test_the_settings_page_is_current():
 
 
 @pytest.mark.parametrize(
-    "text", [*blocks("yaml"), *(path.read_text() for path in ROOT.glob("benchmarks/*.yaml"))], ids=len
+    "text", [*everywhere("yaml"), *(path.read_text() for path in ROOT.glob("benchmarks/*.yaml"))], ids=len
 )
 def test_every_config_in_the_docs_is_valid(text):
     config = yaml.safe_load(text)
     assert list(resolve(config)[1]) == [study["name"] for study in config["studies"]]
 
 
-def test_the_python_example_runs(finished, monkeypatch, capsys):
+def test_the_python_examples_run(finished, monkeypatch, capsys):
     monkeypatch.chdir(finished)
-    for block in blocks("python"):
+    for block in everywhere("python"):
         exec(block.replace("studies/texture_svm", "studies/a"), {})
     assert "svm_rbf" in capsys.readouterr().out
 
@@ -39,3 +41,36 @@ def test_links_lead_somewhere_and_every_preset_is_described():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
     methods = (ROOT / "docs/methods.md").read_text()
     assert [name for name in preset_names() if f"`{name}`" not in methods] == []
+
+
+def test_commands_that_need_a_cluster_or_a_host_are_at_least_accepted(finished):
+    """test_install.py runs the other pages' commands in full."""
+    found = [words for page in ("docs/clusters.md", "docs/public-data.md") for words in commands(page)]
+    found = [words for words in found if words[0] == "nodulelab"]
+    assert len(found) >= 5
+    for words in found:
+        if words[1] == "run":
+            assert "mem_mb=" in execute(finished, *words, "--dry-run", "--forceall")
+        else:
+            assert parser().parse_args(words[1:]).command == words[1]
+
+
+def test_the_rule_graph_is_current(finished):
+    graph = snakemake(finished, "--rulegraph")
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+    edges = {(names[a], names[b]) for a, b in re.findall(r"(\d+) -> (\d+)", graph) if names[b] != "all"}
+    drawn = set(re.findall(r"(\w+) --> (\w+)", blocks("docs/architecture.md", "mermaid")[0]))
+    reached = set(drawn)
+    for _ in names:
+        reached |= {(a, d) for a, b in reached for c, d in drawn if b == c}
+    assert drawn <= edges <= reached
+
+
+def test_every_output_and_column_is_described(finished):
+    known = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/outputs.md").read_text()))))
+    unknown = set()
+    for path in (finished / "results").glob("[cs][ot]*/**/*.parquet"):
+        if not {"features", "embeddings"} & set(path.parts):
+            unknown |= {path.stem, *pyarrow.parquet.read_schema(path).names} - known
+    unknown |= {path.stem for path in finished.glob("results/[cs][ot]*/*/*.*")} - known
+    assert {name for name in unknown if not re.match(r"(raw|score|target)_|__index", name)} == {"age", "smoking"}

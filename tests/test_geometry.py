@@ -252,3 +252,17 @@ def test_an_absurd_header_is_refused_unread(tmp_path):
     path = save(ARRAY, tmp_path / "a.mhd")
     path.write_text(path.read_text().replace("DimSize = 44 40 12", "DimSize = 90000 90000 9000"))
     assert "the limit is" in only_reason(tmp_path, "a.mhd")
+
+
+@given(
+    st.sampled_from(ORIENTATIONS),
+    st.lists(st.tuples(st.integers(0, 11), st.integers(0, 39), st.integers(0, 43)), min_size=1, max_size=9),
+)
+def test_many_points_of_a_raw_scan_get_their_own_pixels(tmp_path_factory, orientation, voxels):
+    folder = tmp_path_factory.mktemp("points")
+    save(sitk.DICOMOrient(itk(volume()), orientation), folder / "a.mhd")
+    cohort = table_cohort(folder, [{"image": "a.mhd", **point(voxel)} for voxel in voxels])
+    padded = np.pad(volume(), [(0, 0), (4, 4), (4, 4)], constant_values=-1000)
+    np.testing.assert_array_equal(cropped(cohort).image[:, 0], [padded[k, j : j + 8, i : i + 8] for k, j, i in voxels])
+    around = [np.sort(volume()[k, max(j - 1, 0) : j + 2, max(i - 1, 0) : i + 2], axis=None) for k, j, i in voxels]
+    assert cohort.nodules["centre_hu"].tolist() == [values[len(values) // 2] for values in around]

@@ -1,10 +1,19 @@
+from copy import deepcopy
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
 
+from builders import crops_of
+from nodulelab.errors import InputError
+from nodulelab.networks import inputs
 from nodulelab.networks.architectures import Dropout, MultiCropPool
+from nodulelab.networks.devices import prepare_device
+from nodulelab.networks.inference import run_stored
 from nodulelab.networks.network import Network
+from nodulelab.networks.optimiser import Optimiser
 from nodulelab.networks.trainer import train
 from nodulelab.networks.views import Views
 from nodulelab.planning.consistency import smallest_crop_px
@@ -114,3 +123,41 @@ def test_divergence_is_reported(rate, cause):
     trained = fit(learning_rate=rate)[0]
     assert trained.merit is None
     assert cause in trained.diverged
+
+
+def test_the_optimiser_takes_the_steps_of_torchs_own():
+    torch.manual_seed(0)
+    ours = nn.Conv2d(2, 3, 3).to(memory_format=torch.channels_last)
+    theirs, images = deepcopy(ours), torch.rand(4, 2, 5, 5)
+    optimiser = Optimiser(ours.parameters(), {"learning_rate": 0.1, "weight_decay": 0.3, "schedule": "constant"}, 5)
+    reference = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.3)
+    for _ in range(5):
+        optimiser.descend(ours(images).square().mean())
+        reference.zero_grad()
+        theirs(images).square().mean().backward()
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_shards_and_portions_keep_the_samples_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "PORTION", 2)
+    crops = crops_of(np.random.default_rng(0).integers(-1000, 400, (9, 50, 50)))
+    files = {"crops": [tmp_path / f"{shard}.npz" for shard in range(3)]}
+    for path, rows in zip(files["crops"], (slice(0, 9, 2), slice(0), slice(1, 9, 2)), strict=True):
+        crops[rows].save(path)
+    order = [8, 3, 3, 0, 5, 2]
+    samples = pd.DataFrame({"nodule_id": map(str, order), "copy": "original"})
+    expected = (crops.image[order].astype(np.float32) + 1000) / 1400
+    np.testing.assert_allclose(inputs.stored_inputs(files, samples, A), expected)
+    network = Network(A, (1, 50, 50), 2)
+    network.save(tmp_path / "weights")
+    embedding = run_stored(tmp_path / "weights", A, inputs.stored_portions(files, samples, A), "cnn", CPU)[0]
+    np.testing.assert_allclose(embedding, network.infer(torch.from_numpy(expected))[0], atol=1e-5)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.parametrize(("asked", "named"), [(1, ""), (0, "0")])
+def test_a_gpu_that_cannot_be_used_stops_the_job(monkeypatch, asked, named):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", named)
+    with pytest.raises(InputError, match="given a GPU and cannot use it"):
+        prepare_device(1, asked)

@@ -201,3 +201,13 @@ def test_bad_input_ends_on_its_message_before_any_training(tmp_path, damage, set
     assert message in "\n".join(output.splitlines()[-12:])
     assert "Traceback" not in output
     assert "rule train_fold" not in output
+
+
+def test_fewer_shards_leave_no_stale_features(tmp_path):
+    save_patches(tmp_path / "c", 5)
+    study = {"name": "s", "cohort": "c", "features": {"g": {"kind": "glrlm"}}}
+    study["models"] = {"m": {"classifier": "logistic", "features": ["g"]}}
+    for shards in (2, 1):
+        write_config(tmp_path, {"c": {"format": "patches", "path": "c", "shards": shards}}, study)
+        launch(tmp_path, "run", "texture")
+        assert len(pd.read_parquet(next(tmp_path.glob("results/cohorts/c/features/*/glrlm-*")))) == 10

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 
 from nodulelab.features.catalogue import feature_table
@@ -10,3 +12,7 @@ with job(snakemake):
     table.to_parquet(snakemake.output.table)
     copies = [feature_table(crops, settings, copy).assign(copy=copy) for copy in snakemake.params.copies]
     pd.concat(copies or [table[:0].assign(copy="")], ignore_index=True).to_parquet(snakemake.output.copies)
+    # The folder opens as one table, so an earlier run's further shards would repeat rows.
+    for path in Path(snakemake.output.table).parent.rglob("[0-9]*.parquet"):
+        if path.stem.isdigit() and int(path.stem) >= snakemake.params.shards:
+            path.unlink(missing_ok=True)

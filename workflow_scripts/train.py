@@ -1,11 +1,11 @@
 import numpy as np
 
-from nodulelab.evaluation.ranking import raw_table
 from nodulelab.job import job, log, write_json
 from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.inference import run_stored
 from nodulelab.networks.inputs import stored_inputs, stored_portions
 from nodulelab.networks.trainer import train
+from nodulelab.ranking import raw_table
 from nodulelab.sampling.splits import TEST, VALIDATION, read_fold
 
 with job(snakemake):

@@ -9,8 +9,8 @@ import pandas as pd
 import SimpleITK as sitk
 from radiomics.featureextractor import RadiomicsFeatureExtractor
 from skimage.feature import graycomatrix, graycoprops, hog, local_binary_pattern
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
-from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nodulelab.classifiers.catalogue import classifier
@@ -63,14 +63,27 @@ def maps(images: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     ]
 
 
+def scores(model: Any, features: np.ndarray) -> np.ndarray:
+    if hasattr(model, "decision_function"):
+        return model.decision_function(features)
+    if hasattr(model, "predict_joint_log_proba"):
+        # Naive Bayes' probabilities round to 0 and 1, and would tie.
+        return np.diff(model.predict_joint_log_proba(features))[:, 0]
+    return model.predict_proba(features)[:, 1]
+
+
+def area(model: Any, features: np.ndarray, labels: np.ndarray) -> float:
+    return roc_auc_score(labels, scores(model, features))
+
+
 def search(
     features: np.ndarray, labels: np.ndarray, roles: np.ndarray, model: Mapping[str, Any], cores: int
-) -> tuple[Pipeline, dict[str, Any]]:
-    """The same estimator and grid as ours, fitted to the training rows and chosen on the validation rows."""
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Test scores and the setting chosen on the validation rows, with the same estimator and grid as ours."""
     train, seen = roles == "train", roles != "test"
     scaler = StandardScaler().fit(features[train])
     scaled, estimator = scaler.transform(features), classifier(model["classifier"], {}, 0, len(features))
     split = PredefinedSplit(np.where(train, -1, 0)[seen])
-    found = GridSearchCV(estimator, grid_of(model), scoring="roc_auc", cv=split, refit=False, n_jobs=cores)
+    found = GridSearchCV(estimator, grid_of(model), scoring=area, cv=split, refit=False, n_jobs=cores)
     best = found.fit(scaled[seen], labels[seen]).best_params_
-    return make_pipeline(scaler, estimator.set_params(**best).fit(scaled[train], labels[train])), best
+    return scores(estimator.set_params(**best).fit(scaled[train], labels[train]), scaled[~seen]), best

@@ -20,7 +20,6 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks.baseline import networks, stages
 from benchmarks.common import preset
-from nodulelab.classifiers.catalogue import raw_scores
 from nodulelab.imaging.crops import COPIES
 from nodulelab.job import usable_cores, write_json
 
@@ -47,7 +46,8 @@ def draw(embedding: np.ndarray, labels: np.ndarray, path: Path) -> None:
     reduced, figure = PCA(30).fit_transform(embedding[:1000]), Figure()
     for place, projection in enumerate((None, "3d"), 1):
         points = TSNE(place + 1, max_iter=500, angle=0.7).fit_transform(reduced)
-        figure.add_subplot(1, 2, place, projection=projection).scatter(*points.T, c=labels[:1000])
+        axes: Any = figure.add_subplot(1, 2, place, projection=projection)
+        axes.scatter(*points.T, c=labels[:1000])
     figure.savefig(path)
 
 
@@ -91,8 +91,8 @@ def main(name: str, patches: Path, samples: pd.DataFrame, folder: Path) -> None:
         for model, settings in study["models"].items():
             if model != "size":
                 table = np.hstack([features[each] for each in settings["features"]])
-                pipeline = stages.search(table, labels, roles, settings, usable_cores())[0]
-                predictions[model].append(fold[test].assign(score=raw_scores(pipeline, table[test])[:, 0]))
+                scores = stages.search(table, labels, roles, settings, usable_cores())[0]
+                predictions[model].append(fold[test].assign(score=scores))
 
     results, figure = {}, Figure()
     axes = figure.subplots()

@@ -1,3 +1,3 @@
 """Lung-nodule classification studies, from CT scans to a report."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

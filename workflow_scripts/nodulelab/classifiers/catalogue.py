@@ -10,6 +10,7 @@ from sklearn.base import is_regressor
 from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -46,11 +47,18 @@ def classifier(name: str, settings: Mapping[str, Any], seed: int, rows: int) -> 
 
 def raw_scores(model: Any, features: np.ndarray) -> np.ndarray:
     """One column like log-odds for two classes, else one per class like log-probabilities."""
+    if isinstance(model, Pipeline):
+        return raw_scores(model[-1], model[:-1].transform(features))
+    if isinstance(model, SVC) and model.kernel == "rbf" and len(model.classes_) == 2:
+        # libsvm's decision function, by matrix products instead of pair by pair.
+        blocks = np.array_split(features, 1 + len(features) // 1000)
+        kernels = (rbf_kernel(block, model.support_vectors_, gamma=model.gamma) for block in blocks)
+        return np.vstack([kernel @ model.dual_coef_.T for kernel in kernels]) + model.intercept_
     if is_regressor(model):
         return logit(0.01 + 0.98 * model.predict(features))[:, None]
     if hasattr(model, "decision_function"):
         return model.decision_function(features).reshape(len(features), -1)
-    if isinstance(model[-1] if isinstance(model, Pipeline) else model, GaussianNB):
+    if isinstance(model, GaussianNB):
         # Naive Bayes is certain to hundreds of digits; this keeps its order on a usable scale.
         logs = -np.arcsinh(-model.predict_log_proba(features))
     else:

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from nodulelab.classifiers.catalogue import classifier, preparation, raw_scores
 from nodulelab.classifiers.sweeps import SWEEPS, one_by_one
-from nodulelab.evaluation.ranking import auc, raw_table
+from nodulelab.ranking import auc, raw_table
 from nodulelab.sampling.splits import EXTRA, TEST, TRAIN, VALIDATION, deal
 
 CURVE_ROWS = 1000
@@ -54,22 +54,22 @@ def fit_fold(
     def build(settings: Mapping[str, Any]) -> Any:
         return classifier(model["classifier"], settings, seed, len(train))
 
-    tried, best = {}, (-np.inf, 0, None)
+    tried, best = {}, (-np.inf, 0, None, validating)
     sweep = SWEEPS.get(model["classifier"], one_by_one)
     for place, raw, estimator in sweep(build, grid, fitting, targets[learning], np.vstack([validating, curve])):
         merit = auc(labels[validation], raw[: len(validation)])
         fit = auc(sampled["label"].to_numpy(), raw[len(validation) :])
         tried[place] = {"settings": json.dumps(grid[place]), "train_auc": fit, "validation_auc": merit}
         # Among equals, the first of the grid.
-        best = max(best, (merit, -place, estimator), key=lambda trial: trial[:2])
-    chosen, estimator = -best[1], best[2]
+        best = max(best, (merit, -place, estimator, raw[: len(validation)]), key=lambda trial: trial[:2])
+    chosen, estimator, held = -best[1], best[2], best[3]
     if estimator is None:
         estimator = build(grid[chosen]).fit(fitting, targets[learning])
+        held = raw_scores(estimator, validating)
     search = pd.DataFrame([tried[place] for place in sorted(tried)])
     search = search.assign(repeat=table["repeat"].iloc[0], fold=table["fold"].iloc[0], chosen=search.index == chosen)
 
     pipeline = Pipeline([*prepare.steps, ("classifier", estimator)])
-    held = raw_scores(pipeline, features[validation])
     if cross_validation > 1:
         patients = table.iloc[validation]
         parts = deal(patients["patient_id"], patients["label"], [1.0] * cross_validation, rng)

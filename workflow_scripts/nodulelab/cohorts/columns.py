@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from nodulelab.cohorts.sheets import MISSING, Sheet, as_numbers
+from nodulelab.cohorts.cells import MISSING, Sheet, as_numbers
 
 # Names that the nodule table gives its own meaning; a user's column of that name is not carried over.
 RESERVED = {

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nodulelab.cohorts.cells import Sheet
 from nodulelab.cohorts.ledger import AXES, Ledger, records
-from nodulelab.cohorts.sheets import Sheet, read_sheet
+from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.cohorts.table import place_rows
 from nodulelab.errors import InputError
 from nodulelab.fingerprints import files_under

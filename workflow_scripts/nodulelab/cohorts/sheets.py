@@ -1,112 +1,24 @@
-"""Reads CSV files and Excel sheets as people save them. Every cell stays text until asked for."""
+"""Finds the table in a CSV file or Excel workbook, as people save them."""
 
 import csv
 import io
-import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from nodulelab import limits
+from nodulelab.cohorts.cells import Sheet
 from nodulelab.errors import InputError, stop_on
+from nodulelab.names import column_name
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
-MISSING = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "?"}
-NEGATIVE = {"0", "benign", "negative", "no", "false", "non-nodule"}
-POSITIVE = {"1", "malignant", "positive", "yes", "true", "cancer", "nodule"}
 
-
-def column_name(text: str) -> str:
-    """`Patient ID` and `diameter (mm)` become `patient_id` and `diameter_mm`."""
-    return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
-
-
-def as_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The cells' values, and which cells hold something that is no number.
-
-    A column may use decimal points or decimal commas. Where it has both, one of them could
-    be a thousands separator, so the cells with commas count as unreadable.
-    """
-    text = cells.str.replace("\u2212", "-").str.replace("[ \u00a0\u202f'\u2019]", "", regex=True)
-    for thousands, decimal in (",.", ".,"):
-        grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}(\{thousands}\d{{3}})+\{decimal}\d+")
-        if grouped.any():
-            grouped |= text.str.fullmatch(rf"[-+]?\d{{1,3}}(\{thousands}\d{{3}})+")
-            text = text.mask(grouped, text.str.replace(thousands, ""))
-            break
-    if not text.str.contains(".", regex=False).any():
-        text = text.str.replace(",", ".")
-    values = pd.to_numeric(text, errors="coerce").astype(float)
-    values = values.where(np.isfinite(values))
-    return values, values.isna() & ~text.str.lower().isin(MISSING)
-
-
-@dataclass
-class Sheet:
-    """`cells` is indexed by the row numbers that a spreadsheet shows. Problems gather until `stop`."""
-
-    path: Path
-    cells: pd.DataFrame
-    problems: list[str] = field(default_factory=list)
-
-    def __contains__(self, column: str) -> bool:
-        return column in self.cells
-
-    def where(self, row: object) -> str:
-        return f"{self.path.name} row {row}"
-
-    def complain(self, column: str, bad: pd.Series, advice: str) -> None:
-        self.problems += [
-            f"{self.where(row)}: {column} = '{value}' {advice}" for row, value in self.text(column)[bad].items()
-        ]
-
-    def stop(self) -> None:
-        stop_on(self.problems)
-
-    def text(self, column: str, required: bool = False) -> pd.Series:
-        cells = self.cells[column] if column in self else pd.Series("", self.cells.index, dtype=str)
-        if required:
-            self.problems += [f"{self.where(row)}: {column} is empty." for row in cells.index[cells == ""]]
-        return cells
-
-    def numbers(self, column: str, required: bool = False, positive: bool = False) -> pd.Series:
-        values, bad = as_numbers(self.text(column))
-        self.complain(
-            column, bad | (required & values.isna()), "is not a number. Use one decimal mark throughout, and no units."
-        )
-        if positive:
-            self.complain(column, values <= 0, "must be above zero.")
-        return values
-
-    def labels(self, column: str) -> pd.Series:
-        words = self.text(column).str.lower().str.replace(r"^([01])[.,]0*$", r"\1", regex=True)
-        self.complain(
-            column,
-            ~words.isin(MISSING | NEGATIVE | POSITIVE),
-            "is no label. Use 0 and 1, or benign and malignant; ratings of 1 to 5 go in a column 'ratings'.",
-        )
-        return words.isin(POSITIVE).astype("Int64").where(words.isin(NEGATIVE | POSITIVE))
-
-    def ratings(self, column: str) -> pd.Series:
-        """A list per row, without the zeros and blanks that stand for no rating."""
-        text = self.text(column).str.strip("[]")
-        text = text.mask(text.str.lower().isin(MISSING), "").str.replace(r"^(\d),0+$", r"\1", regex=True)
-        if not text.str.contains(r",.*,|, ").any():
-            self.complain(column, text.str.contains(","), "could be one rating or two. Write 3.5, or 3 5.")
-        words = text.str.findall(r"[^\s,;|/]+")
-        valid = words.map(lambda row: all(re.fullmatch(r"[1-4](\.\d*)?|[05](\.0*)?", word) for word in row))
-        self.complain(column, ~valid, "must be ratings from 1 to 5, one per reader, with spaces between.")
-        return pd.Series(
-            [[float(word) for word in row if float(word)] if ok else [] for row, ok in zip(words, valid, strict=True)],
-            self.cells.index,
-            dtype=object,
-        )
+Rows = Iterator[Sequence[str]]
 
 
 def _cell_text(value: object) -> str:
@@ -116,9 +28,41 @@ def _cell_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _readings(path: Path) -> Iterator[Iterator[Sequence[str]]]:
+def _check_bytes(path: Path, size: int) -> None:
+    if size > limits.TABLE_BYTES:
+        raise InputError(f"{path} is larger than the limit for a table, {limits.TABLE_BYTES // 2**20} MB unpacked.")
+
+
+def _within_limits(path: Path, rows: Iterable[Sequence[str]], width: int) -> Rows:
+    for count, row in enumerate(rows, 1):
+        width = max(width, len(row))
+        if count > limits.TABLE_ROWS or width > limits.TABLE_COLUMNS or count * width > limits.TABLE_CELLS:
+            raise InputError(
+                f"{path} passes the limit for a table, {limits.TABLE_ROWS:,} rows, {limits.TABLE_COLUMNS:,} columns "
+                f"or {limits.TABLE_CELLS:,} cells."
+            )
+        yield row
+
+
+def _worksheets(path: Path) -> Iterator[Rows]:
+    """Row by row: pandas would first fill the whole rectangle out to the farthest cell."""
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        _check_bytes(path, sum(entry.file_size for entry in archive.infolist()))
+    for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()
+        rows = ([_cell_text(None if cell.data_type == "e" else cell.value) for cell in row] for row in sheet.rows)
+        # Formatting leaves empty cells far beyond the table.
+        yield (row[: max((place for place, text in enumerate(row, 1) if text), default=0)] for row in rows)
+
+
+def _readings(path: Path) -> Iterator[Rows]:
     """The rows of each worksheet, or of the text under each possible separator."""
-    if path.suffix.lower() in (".xlsx", ".xlsm", ".xls"):
+    _check_bytes(path, path.stat().st_size)
+    if zipfile.is_zipfile(path):
+        yield from _worksheets(path)
+    elif path.suffix.lower() in (".xlsx", ".xlsm", ".xls"):
         for sheet in pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False).values():
             yield iter(sheet.map(_cell_text).to_numpy().tolist())
     else:
@@ -127,10 +71,10 @@ def _readings(path: Path) -> Iterator[Iterator[Sequence[str]]]:
             yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
 
 
-def _table(path: Path, names: list[str], rows: Iterator[Sequence[str]], first_row: int) -> Sheet:
-    if repeated := {name for name in names if name and names.count(name) > 1}:
+def _table(path: Path, names: list[str], rows: Rows, first_row: int) -> Sheet:
+    if repeated := {name for name, count in Counter(names).items() if name and count > 1}:
         raise InputError(f"{path} has more than one column '{min(repeated)}'.")
-    cells = pd.DataFrame(list(rows), dtype=str).fillna("")
+    cells = pd.DataFrame(list(_within_limits(path, rows, len(names))), dtype=str).fillna("")
     cells.index += first_row
     for position in range(max(len(names), cells.shape[1])):
         cells[position] = cells[position].str.strip() if position in cells else ""
@@ -147,8 +91,6 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
     """The table under the first row that names every required column."""
     if not path.is_file():
         raise InputError(f"{path} does not exist." if not path.exists() else f"{path} is a folder, not a table.")
-    if path.stat().st_size > limits.TABLE_BYTES:
-        raise InputError(f"{path} is larger than the limit for a table, {limits.TABLE_BYTES // 2**20} MB.")
     spelling = {name.replace("_", ""): name for name in ("nodule_id", "patient_id", "series_uid", *required)}
     closest: list[str] = []
     try:
@@ -160,7 +102,9 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
                 closest = max(closest, names, key=lambda found: (len(set(required) & set(found)), len(found)))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or as .xlsx.") from error
-    except (csv.Error, ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except Exception as error:  # the workbook readers have no one exception for a damaged file
         raise InputError(f"{path} cannot be read as a table: {error}") from error
     absent = ", ".join(f"'{name}'" for name in required if name not in closest)
     raise InputError(f"{path} has no column {absent}. Its columns seem to be: {', '.join(closest) or 'none'}.")

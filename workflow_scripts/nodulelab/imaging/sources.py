@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nodulelab import limits
 from nodulelab.errors import InputError
 from nodulelab.imaging.scans import Scan
 
@@ -21,10 +22,13 @@ def describe(kind: str, **details: Any) -> str:
 def patch_array(path: str, key: str) -> np.ndarray | None:
     try:
         with np.load(path, allow_pickle=False) as archive:
+            if sum(entry.file_size for entry in archive.zip.infolist()) > limits.PATCHES_BYTES:
+                raise InputError(f"{path} is larger than the limit, {limits.PATCHES_BYTES // 2**30} GB unpacked.")
             return archive.get(key)
     except (ValueError, TypeError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"{path}: cannot read '{key}' ({error}). Save plain arrays with numpy.savez, and ids as str."
+            f"{path}: cannot read '{key}' ({error}). If it is not cut short, save plain arrays with numpy.savez, "
+            "and ids as str."
         ) from error
 
 

@@ -113,8 +113,8 @@ def open_volume(path: Path) -> Scan:
         pixels = _raw(path, header.GetSize()[::-1])
         if pixels is None:
             pixels = sitk.GetArrayFromImage(header.Execute())
-    except (RuntimeError, OSError, EOFError, zlib.error) as error:
-        cause = str(error).strip().splitlines()[-1]
+    except (RuntimeError, OSError, EOFError, MemoryError, zlib.error) as error:
+        cause = str(error).strip().rpartition("\n")[2]
         raise UnusableError("unreadable scan", f"{path} cannot be read as an image: {cause}") from error
     steps = np.reshape(header.GetDirection(), (3, 3)) * header.GetSpacing()
     return Scan(str(path), pixels, np.array(header.GetOrigin()), steps.T[::-1])

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from nodulelab.cohorts.cells import as_numbers
 from nodulelab.cohorts.cohort import Cohort, in_air, read_cohort
-from nodulelab.cohorts.sheets import as_numbers
 from nodulelab.errors import InputError, stop_on
 from nodulelab.features.tables import categories
 from nodulelab.job import log, usable_cores

@@ -10,7 +10,8 @@ from torch.optim.adamw import adamw
 
 class Optimiser:
     def __init__(self, parameters: Iterable[torch.Tensor], settings: Mapping[str, Any], steps: int) -> None:
-        self.parameters, self.settings, self.steps, self.taken = list(parameters), settings, steps, 0
+        self.parameters = [each for each in parameters if each.requires_grad]
+        self.settings, self.steps, self.taken = settings, steps, 0
         self.means, self.squares = ([torch.zeros_like(each) for each in self.parameters] for _ in range(2))
         self.counts = [torch.zeros((), device=each.device) for each in self.parameters]
 

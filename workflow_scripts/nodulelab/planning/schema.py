@@ -60,7 +60,9 @@ def _settle_object(value: Mapping[Any, Any], schema: Schema, where: str, problem
     settled = {}
     for key in value:
         if key not in known:
-            problems.append(f"{where}: unknown key '{key}'. {suggestion(key, list(known))}")
+            comma = isinstance(key, int) and value[key] is None
+            advice = "Is it the end of a number? Use a decimal point." if comma else suggestion(key, list(known))
+            problems.append(f"{where}: unknown key '{key}'. {advice}")
     for key, rule in known.items():
         if key not in value and "default" not in rule:
             if key in schema.get("required", ()) or rule.get("minItems"):

@@ -1,12 +1,12 @@
 """Turns a config into complete, checked settings: presets filled in, defaults inherited."""
 
-import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
 from nodulelab.errors import stop_on, suggestion
 from nodulelab.locations import WORKFLOW
+from nodulelab.names import column_name
 from nodulelab.planning.consistency import study_problems
 from nodulelab.planning.schema import Schema, is_swept, load, properties, settle
 
@@ -91,7 +91,7 @@ def _study(given: Mapping[str, Any], number: int, cohorts: Mapping[str, Any], pr
             problems.append(f"{where}.networks.{name}: a sweep may have {MOST_VARIANTS} combinations.")
     for features in study["features"].values():
         if "columns" in features:
-            features["columns"] = [re.sub(r"[\W_]+", "_", column.lower()).strip("_") for column in features["columns"]]
+            features["columns"] = [column_name(column) for column in features["columns"]]
     problems += [f"{where}: {problem}" for problem in study_problems(study, list(cohorts))]
     study["features"]["size"] = {"kind": "size"}
     study["models"]["size"] = {"classifier": "logistic", "features": ["size"], "C": 100}

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 
 
 def number(value: float, digits: int = 3, sign: str = "") -> str:
-    return f"{value:{sign}.{digits}f}".replace("-", "\u2212") if math.isfinite(value) else "n/a"
+    return f"{value:{sign}z.{digits}f}".replace("-", "\u2212") if math.isfinite(value) else "n/a"
 
 
 def p_value(value: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.evaluation.evaluate import RESAMPLES
-from nodulelab.evaluation.ranking import auc
+from nodulelab.ranking import auc
 from nodulelab.reporting.pages import number, p_value
 from nodulelab.reporting.results import Results
 from nodulelab.versions import versions
