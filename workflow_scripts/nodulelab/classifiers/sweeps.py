@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.metrics.pairwise import euclidean_distances
 
 from nodulelab.classifiers.catalogue import raw_scores
@@ -25,18 +26,21 @@ def one_by_one(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarr
 
 
 def shared_kernel(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
-    """One matrix product gives all distances, which libsvm would compute pair by pair for each setting."""
+    """Matrix products give all distances, which libsvm would compute pair by pair for each setting."""
     if len(grid) == 1 or len(features) + len(queries) > SHARED_KERNEL_ROWS:
         yield from one_by_one(build, grid, features, targets, queries)
         return
-    distances = euclidean_distances(np.vstack([features, queries]), features, squared=True)
-    kernel = np.empty_like(distances)
+    distances = [euclidean_distances(rows, features, squared=True) for rows in (features, queries)]
+    kernels = [np.empty_like(each) for each in distances]
     for gamma in {settings["gamma"] for settings in grid}:
-        np.exp(np.multiply(distances, -gamma, out=kernel), out=kernel)
+        for squares, kernel in zip(distances, kernels, strict=True):
+            np.exp(np.multiply(squares, -gamma, out=kernel), out=kernel)
         for place, settings in enumerate(grid):
             if settings["gamma"] == gamma:
-                estimator = build({**settings, "kernel": "precomputed"}).fit(kernel[: len(features)], targets)
-                yield place, raw_scores(estimator, kernel[len(features) :]), None
+                with config_context(assume_finite=True):
+                    estimator = build({**settings, "kernel": "precomputed"}).fit(kernels[0], targets)
+                    raw = raw_scores(estimator, kernels[1])
+                yield place, raw, None
 
 
 def shared_rounds(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:

@@ -46,7 +46,9 @@ def run_module(environment: str, module: str, *arguments: object) -> NoReturn:
 
 
 def setup(cuda: bool) -> None:
-    python = environments.cuda_python() if cuda else environments.python("main")
+    python = environments.python("main")
+    if cuda:
+        environments.add_cuda(python)
     if subprocess.run(module_command("download", "networks.hub"), check=False).returncode:
         print("Only the presets best and best_3d need these weights.", file=sys.stderr)
     print(python)
