@@ -8,6 +8,7 @@ from nodulelab import fingerprints, locks
 from nodulelab.errors import InputError
 from nodulelab.job import ERROR_PREFIX
 from nodulelab.locations import ENVIRONMENTS, WORKFLOW
+from nodulelab.planning.config_file import refuse_repeated_keys
 from nodulelab.planning.dependencies import library
 from nodulelab.planning.plan import Plan
 
@@ -21,6 +22,8 @@ if workflow.deployment_settings.conda_prefix is None:
     workflow.deployment_settings.conda_prefix = ENVIRONMENTS
 
 try:
+    for path in workflow.configfiles:
+        refuse_repeated_keys(Path(path))
     plan = Plan(config)
 except InputError as error:
     sys.exit(f"nodulelab: {error}")

@@ -96,8 +96,11 @@ studies:
         (SAVED.replace("0.5", "0,5"), "nodulelab: study s.crop: unknown key '5'. Is it the end of a number"),
         (SAVED.replace("  c:", "\tc:"), "tab indentation"),
         (SAVED.replace("preset", "Preset"), "Did you mean 'preset'"),
+        (SAVED + "studies: [{name: t, cohort: c, preset: best}]", "line 8: 'studies' already stands on line 3"),
+        (SAVED.replace("0.5", "0.5, 'spacing_mm': 1"), "line 7: 'spacing_mm' already stands on line 7"),
+        (SAVED.replace("- name", "- &s\n    name") + "  - {<<: *s, name: t}", "volume-64px-0.5mm"),
     ],
-    ids=["Windows", "decimal comma", "decimal comma in braces", "tabs", "capitals"],
+    ids=["Windows", "decimal comma", "comma in braces", "tabs", "capitals", "two lists", "two values", "anchor"],
 )
 def test_a_config_as_people_save_it(tmp_path, text, expected):
     (tmp_path / "data/discs").mkdir(parents=True)
