@@ -36,9 +36,10 @@ def preset(name: str) -> dict[str, Any]:
     return resolve(config)[1]["s"]
 
 
-def seconds(work: Callable[[], Any], tries: int = 3) -> float:
+def seconds(work: Callable[[], Any], tries: int = 3, before: Callable[[], None] = lambda: None) -> float:
     times = []
     for _ in range(tries):
+        before()
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

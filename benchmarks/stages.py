@@ -1,9 +1,11 @@
-"""Single stages on one core, with the files in the page cache."""
+"""Single stages on one core, with the files in the page cache unless a row says otherwise."""
 
 import os
 import shutil
 import tarfile
+from collections.abc import Callable, Sequence
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pydicom
 import SimpleITK as sitk
+from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import stages as baseline
 from benchmarks.common import header, ratio, row, seconds
@@ -20,6 +23,7 @@ from nodulelab.evaluation.evaluate import evaluate
 from nodulelab.features.catalogue import feature_table
 from nodulelab.features.channels import channel_maps
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.volumes import files_of
 
 SCANS = 8
 # LUNA16's mean scan, and its candidates per scan: by default, and with every negative.
@@ -33,9 +37,17 @@ def unpack(archive: Path, folder: Path) -> Path:
     return folder
 
 
-def crop_table(table: Path) -> np.ndarray:
+def evict(headers: Sequence[Path]) -> None:
+    """A cohort as large as LUNA16 is never in the page cache."""
+    for path in headers:
+        with files_of(path)[-1].open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def crop_table(table: Path, between: Callable[[], None]) -> np.ndarray:
     """Both stages that touch the scan: reading the cohort, then cropping."""
     cohort = read_cohort(table, {"format": "table", "coordinates": "lps"}, labelled=False)
+    between()
     return cut_all(cohort.locations, 50, None, "axial").image[:, 0]
 
 
@@ -68,10 +80,16 @@ def predictions(models: int, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.concat([rows.assign(model=f"m{n}", score=s, predicted=s > 0.5) for n, s in enumerate(scores)]), nodules
 
 
-def compare_cropping(name: str, scans: list[Path], rows: pd.DataFrame, table: Path) -> None:
+def compare_cropping(name: str, scans: list[Path], rows: pd.DataFrame, table: Path, cached: bool = True) -> None:
     pd.concat([rows[["x", "y", "z"]].assign(patient_id="P", image=str(scan)) for scan in scans]).to_csv(table)
-    times = (seconds(work) for work in (partial(baseline.crop_table, table, 50), partial(crop_table, table)))
-    ratio(f"Cropping {len(scans)} {name}, {len(rows)} per scan", *times)
+    forget = partial(evict, [] if cached else scans)
+    works = (partial(baseline.crop_table, table, 50), partial(crop_table, table, forget))
+    # A new process each: in this one, freed memory would at times spare a side all its page faults.
+    times = []
+    for work in works:
+        with get_context("spawn").Pool(1, threadpool_limits, [1]) as pool:
+            times.append(pool.apply(seconds, (work, 3, forget)))
+    ratio(f"Cropping {len(scans)} {name}, {len(rows)} per scan{'' if cached else ', from disk'}", *times)
 
 
 def cropping(data: Path, scratch: Path) -> None:
@@ -94,7 +112,8 @@ def cropping(data: Path, scratch: Path) -> None:
     for count in LUNA_CANDIDATES:
         voxels = np.random.default_rng(0).choice(body, count)[:, ::-1].tolist()
         rows = pd.DataFrame(map(image.TransformIndexToPhysicalPoint, voxels), columns=["x", "y", "z"])
-        compare_cropping(f"`.raw` scans of {LUNA_SLICES} slices", headers, rows, scratch / "many.csv")
+        for cached in (True, False):
+            compare_cropping(f"`.raw` scans of {LUNA_SLICES} slices", headers, rows, scratch / "many.csv", cached)
 
 
 def features(data: Path) -> None:

@@ -22,7 +22,7 @@ Corner = Sequence[int] | np.ndarray
 
 
 class Pixels(Protocol):
-    """Voxels in their stored order, perhaps read only when asked for."""
+    """Voxels in their stored order, perhaps read only when asked for. Some also have `prefetch(boxes)`."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -140,12 +140,18 @@ class Scan:
         corners = self.points(np.indices((2, 2, 2)).reshape(3, -1).T * (self.shape - 1))
         return np.array([corners.min(0), corners.max(0)])
 
-    def read(self, start: Corner, stop: Corner) -> np.ndarray:
-        """The values, as stored, of a box that lies inside the scan."""
+    def _stored_box(self, start: Corner, stop: Corner) -> Box:
         box = [slice(None)] * 3
         for low, high, (stored, length, flipped) in zip(start, stop, self._axes, strict=True):
             box[stored] = slice(int(length - high), int(length - low)) if flipped else slice(int(low), int(high))
-        return self._pixels[tuple(box)].transpose(self._order)[self._flips]
+        return tuple(box)
+
+    def _upright(self, box: Box) -> np.ndarray:
+        return self._pixels[box].transpose(self._order)[self._flips]
+
+    def read(self, start: Corner, stop: Corner) -> np.ndarray:
+        """The values, as stored, of a box that lies inside the scan."""
+        return self._upright(self._stored_box(start, stop))
 
     def read_hu(self, start: Corner, stop: Corner) -> np.ndarray:
         return as_hu(self.read(start, stop))
@@ -155,11 +161,16 @@ class Scan:
         squares = np.full((len(voxels), size, size), outside, np.float32)
         inside = np.zeros(squares.shape, bool)
         rows, columns = self.shape[1:].tolist()
+        parts, boxes = [], []
         for index, (plane, top, left) in enumerate((voxels - [0, size // 2, size // 2]).tolist()):
             start, stop = (
                 (plane, max(top, 0), max(left, 0)),
                 (plane + 1, min(top + size, rows), min(left + size, columns)),
             )
-            part = index, slice(start[1] - top, stop[1] - top), slice(start[2] - left, stop[2] - left)
-            squares[part], inside[part] = self.read(start, stop)[0], True
+            parts.append((index, slice(start[1] - top, stop[1] - top), slice(start[2] - left, stop[2] - left)))
+            boxes.append(self._stored_box(start, stop))
+        if hasattr(self._pixels, "prefetch"):
+            self._pixels.prefetch(boxes)
+        for part, box in zip(parts, boxes, strict=True):
+            squares[part], inside[part] = self._upright(box)[0], True
         return np.where(inside, as_hu(squares), squares)

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import sys
 import weakref
 import zlib
 from pathlib import Path
@@ -25,13 +26,26 @@ class RawPixels:
     def __init__(self, path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
         _check_length(path, path.stat().st_size, int(np.prod(shape)) * dtype.itemsize)
         self.dtype, self.shape, self.file = dtype, shape, os.open(path, os.O_RDONLY)
+        self.row_bytes = shape[2] * dtype.itemsize
         weakref.finalize(self, os.close, self.file)
+
+    def _offsets(self, box: Box) -> range:
+        """Where the box's rows begin in each of its planes."""
+        plane_bytes, first = self.shape[1] * self.row_bytes, box[1].start * self.row_bytes
+        return range(box[0].start * plane_bytes + first, box[0].stop * plane_bytes, plane_bytes)
+
+    def prefetch(self, boxes: list[Box]) -> None:
+        """Lets the disk work on many small reads at once."""
+        if sys.platform == "linux":
+            for box in boxes:
+                length = (box[1].stop - box[1].start) * self.row_bytes
+                for offset in self._offsets(box):
+                    os.posix_fadvise(self.file, offset, length, os.POSIX_FADV_WILLNEED)
 
     def __getitem__(self, box: Box, /) -> np.ndarray:
         planes, rows, columns = box
         block = np.empty((planes.stop - planes.start, rows.stop - rows.start, self.shape[2]), self.dtype)
-        for index in range(len(block)):
-            offset = ((planes.start + index) * self.shape[1] + rows.start) * block.strides[1]
+        for index, offset in enumerate(self._offsets(box)):
             if os.preadv(self.file, [block[index].data], offset) < block.strides[0]:
                 raise UnusableError("unreadable scan", "its .raw file was cut short while it was being read")
         return block[..., columns]
