@@ -8,25 +8,32 @@ from nodulelab import fingerprints, locks
 from nodulelab.errors import InputError
 from nodulelab.job import ERROR_PREFIX
 from nodulelab.locations import ENVIRONMENTS, WORKFLOW
-from nodulelab.planning.config_file import refuse_repeated_keys
+from nodulelab.planning.config_file import check_config_file
 from nodulelab.planning.dependencies import library
 from nodulelab.planning.plan import Plan
-
-# A --configfile stands alone: merged with the default, it could not drop the default's cohorts.
-if not workflow.config_settings.configfiles:
-
-    configfile: "config.yaml" if Path("config.yaml").exists() else WORKFLOW / "config.yaml"
-
 
 if workflow.deployment_settings.conda_prefix is None:
     workflow.deployment_settings.conda_prefix = ENVIRONMENTS
 
-try:
-    for path in workflow.configfiles:
-        refuse_repeated_keys(Path(path))
-    plan = Plan(config)
-except InputError as error:
-    sys.exit(f"nodulelab: {error}")
+
+def or_exit(function, argument):
+    try:
+        return function(argument)
+    except InputError as error:
+        sys.exit(f"nodulelab: {error}")
+
+
+default_config = Path("config.yaml") if Path("config.yaml").exists() else WORKFLOW / "config.yaml"
+for path in workflow.config_settings.configfiles or [default_config]:
+    or_exit(check_config_file, Path(path))
+
+# A --configfile stands alone: merged with the default, it could not drop the default's cohorts.
+if not workflow.config_settings.configfiles:
+
+    configfile: default_config
+
+
+plan = or_exit(Plan, config)
 
 if workflow.is_main_process and not workflow.output_settings.dryrun:
     locks.claim(Path.cwd())

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 import yaml
 
 from builders import ROOT, launch
 from nodulelab.errors import InputError
+from nodulelab.planning.config_file import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.settings import preset_names
 
@@ -94,7 +97,7 @@ studies:
             "volume-64px-0.5mm",
         ),
         (SAVED.replace("0.5", "0,5"), "nodulelab: study s.crop: unknown key '5'. Is it the end of a number"),
-        (SAVED.replace("  c:", "\tc:"), "tab indentation"),
+        (SAVED.replace("  c:", "\tc:"), "config.yaml line 2 is not valid YAML"),
         (SAVED.replace("preset", "Preset"), "Did you mean 'preset'"),
         (SAVED + "studies: [{name: t, cohort: c, preset: best}]", "line 8: 'studies' already stands on line 3"),
         (SAVED.replace("0.5", "0.5, 'spacing_mm': 1"), "line 7: 'spacing_mm' already stands on line 7"),
@@ -108,3 +111,31 @@ def test_a_config_as_people_save_it(tmp_path, text, expected):
     output = launch(tmp_path, "run", "crop", "--dry-run", succeeds=expected.startswith("volume"))
     assert expected.removeprefix("nodulelab: ") in output
     assert "Traceback" not in output
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (SAVED.replace("    preset", "\tpreset").encode(), "line 6 .* spaces, not tabs"),
+        (SAVED.replace("cohort: c", "cohort:\u00a0c").encode(), "from line 5.* non-breaking space"),
+        (SAVED.replace("data/discs", r'"C:\data"').encode(), "line 2 .* single quotes"),
+        (SAVED.replace("discs}", "discs").encode(), "from line 2"),
+        (SAVED.replace("    preset", "     preset").encode(), "line 6 "),
+        (SAVED.replace("discs", "\0").encode(), "unacceptable character"),
+        (SAVED.replace("discs", "étude").encode("cp1252"), "not UTF-8"),
+        (SAVED.encode("utf-16"), "not UTF-8"),
+    ],
+    ids=["tab", "pasted space", "backslash", "open brace", "indent", "NUL", "ANSI", "UTF-16"],
+)
+def test_bad_syntax_is_named(tmp_path, saved, message):
+    (tmp_path / "mine.yaml").write_bytes(saved)
+    with pytest.raises(InputError, match=message):
+        check_config_file(tmp_path / "mine.yaml")
+
+
+def test_a_named_config_is_checked_and_may_be_json(tmp_path):
+    (tmp_path / "data/discs").mkdir(parents=True)
+    (tmp_path / "mine.json").write_text(json.dumps(yaml.safe_load(SAVED), indent="\t"))
+    assert "volume-64px-0.5mm" in launch(tmp_path, "run", "crop", "--dry-run", "--configfile", "mine.json")
+    (tmp_path / "mine.yaml").write_text(SAVED.replace("  c:", "\tc:"))
+    assert "mine.yaml line 2 " in launch(tmp_path, "run", "--configfile=mine.yaml", succeeds=False)

@@ -12,11 +12,17 @@ from nodulelab import __version__
 from nodulelab.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.locations import LIBRARY, WORKFLOW
+from nodulelab.planning.config_file import check_config_file
 
 SLURM_PROFILE = "profiles/slurm"
 
 
 def run(arguments: list[str]) -> NoReturn:
+    # Snakemake opens these before the workflow can check them.
+    named = argparse.ArgumentParser(prog="nodulelab run", add_help=False, allow_abbrev=False)
+    named.add_argument("--configfile", "--configfiles", nargs="+", type=Path, default=[])
+    for path in named.parse_known_args(arguments)[0].configfile:
+        check_config_file(path)
     # Ours go last: an option that takes several values would swallow a target that follows it.
     defaults = ["--snakefile", str(WORKFLOW / "Snakefile"), "--use-conda"]
     if not any(word.startswith(("--cores", "--jobs", "--profile", "-c", "-j")) for word in arguments):
