@@ -25,6 +25,10 @@ rule all:
         rules.export.input,
 
 
+onstart:
+    environments.BUILDING.release(force=True)
+
+
 onsuccess:
     print_headlines()
 

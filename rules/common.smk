@@ -7,6 +7,7 @@ sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 from nodulelab import fingerprints, locks
 from nodulelab.errors import InputError
 from nodulelab.job import ERROR_PREFIX
+from nodulelab.launcher import environments
 from nodulelab.locations import ENVIRONMENTS, WORKFLOW
 from nodulelab.planning.config_file import check_config_file
 from nodulelab.planning.dependencies import library
@@ -37,6 +38,7 @@ plan = or_exit(Plan, config)
 
 if workflow.is_main_process and not workflow.output_settings.dryrun:
     locks.claim(Path.cwd())
+    environments.reserve()
 started = time.time()
 
 

@@ -22,6 +22,7 @@ from builders import (
     volume,
     write_config,
 )
+from nodulelab.launcher.environments import BUILDING
 from nodulelab.simulation import lidc
 
 
@@ -74,6 +75,20 @@ def test_a_second_run_in_the_folder_waits_and_repeats_nothing(tmp_path, undistur
     output = (folder / "output.txt").read_text()
     assert output.count("waiting for another run") == output.count("rule train_fold:") == 1
     assert_same_results(folder, undisturbed)
+
+
+def test_runs_in_different_folders_take_turns_only_for_the_environments(tmp_path):
+    folder = small_study(tmp_path)
+    with BUILDING:
+        process = start(folder)
+        while "prepares the environments" not in (folder / "output.txt").read_text():
+            assert process.poll() is None
+            time.sleep(0.05)
+        assert not (folder / "results").exists()
+    wait_for_job(process, folder, "cohort")
+    with BUILDING.acquire(blocking=False):
+        os.killpg(process.pid, signal.SIGKILL)
+    assert process.wait() == -signal.SIGKILL
 
 
 def test_a_full_disk_is_named_and_the_next_run_finishes(tmp_path, undisturbed):

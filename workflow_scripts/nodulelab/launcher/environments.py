@@ -8,9 +8,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from nodulelab.errors import InputError
 from nodulelab.locations import CACHE, ENVIRONMENTS, WORKFLOW
@@ -18,6 +19,18 @@ from nodulelab.locations import CACHE, ENVIRONMENTS, WORKFLOW
 # Always our own: the user's may be older than Snakemake accepts, or micromamba under another name.
 CONDA_VERSION = "25.11.1"
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
+# Snakemake deletes an environment that is unfinished, even while a run in another folder builds it.
+BUILDING = FileLock(CACHE / "envs.lock")
+
+
+def reserve() -> None:
+    """Take `BUILDING` for a run, which releases it once its environments stand. A read-only cache needs no lock."""
+    with suppress(OSError, NotImplementedError):
+        try:
+            BUILDING.acquire(blocking=False)
+        except Timeout:
+            print("nodulelab: waiting while a run elsewhere prepares the environments.", file=sys.stderr, flush=True)
+            BUILDING.acquire()
 
 
 def conda() -> Path:
@@ -65,7 +78,7 @@ def python(name: str) -> Path:
     """The interpreter of envs/<name>.yaml, built if need be."""
     recipe = b"".join(path.read_bytes() for path in sorted((WORKFLOW / "envs").glob(f"{name}.*")))
     pointer = CACHE / f"{name}-{hashlib.sha256(recipe).hexdigest()[:12]}.prefix"
-    with FileLock(CACHE / "envs.lock"):
+    with BUILDING:
         if not (pointer.exists() and Path(pointer.read_text()).exists()):
             print(f"Building the '{name}' environment (once; a few minutes).", file=sys.stderr)
             build = subprocess.run(
@@ -98,7 +111,7 @@ def add_cuda(interpreter: Path) -> None:
     pins = dict(re.findall(r"- (?:py)?(torch\w*)=([\d.]+)", (WORKFLOW / "envs" / "main.yaml").read_text()))
     wanted = [f"{name}=={version}.*" for name, version in pins.items()]
     pip, prefix = [str(interpreter), "-I", "-m", "pip"], interpreter.parents[1]
-    with FileLock(CACHE / "envs.lock"), tempfile.TemporaryDirectory(dir=CACHE) as wheels:
+    with BUILDING, tempfile.TemporaryDirectory(dir=CACHE) as wheels:
         if _has_cuda(interpreter):
             return
         print("Installing PyTorch for CUDA (once; about 3 GB to fetch).", file=sys.stderr)
