@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -54,6 +55,12 @@ def execute(folder: Path, *command: str | Path) -> Spent:
         output.seek(0)
         assert process.returncode == 0, output.read()[-3000:]
     return Spent(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    with tarfile.open(archive) as opened:
+        opened.extractall(folder, filter="data")
+    return folder
 
 
 def configure(folder: Path, cohort: Mapping[str, Any], *studies: Mapping[str, Any]) -> Path:

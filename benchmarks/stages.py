@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tarfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing import get_context
@@ -16,7 +15,7 @@ import SimpleITK as sitk
 from threadpoolctl import threadpool_limits
 
 from benchmarks.baseline import stages as baseline
-from benchmarks.common import header, ratio, row, seconds
+from benchmarks.common import header, ratio, row, seconds, unpack
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.lidc_xml import read_annotations
 from nodulelab.evaluation.evaluate import evaluate
@@ -29,12 +28,6 @@ SCANS = 8
 # LUNA16's mean scan, and its candidates per scan: by default, and with every negative.
 LUNA_SLICES, LUNA_CANDIDATES = 256, (9, 620)
 PICTURE = {"window_hu": (-1000, 400), "region": "whole"}
-
-
-def unpack(archive: Path, folder: Path) -> Path:
-    with tarfile.open(archive) as opened:
-        opened.extractall(folder, filter="data")
-    return folder
 
 
 def evict(headers: Sequence[Path]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import HOST, INTERFACES, ROOT, configure, execute, header, jobs, ratio, row
+from benchmarks.common import HOST, INTERFACES, ROOT, configure, execute, header, jobs, ratio, row, unpack
 from nodulelab.job import read_json
 
 PAPERS = {
@@ -20,6 +20,7 @@ OTHERS = {
     "multichannel_cnn": "lidc-patches",
     "radiomics": "lidc-patches",
     "best": "lidc-patches",
+    "best_3d": "lidc-volumes",
     "texture_svm_full": "luna16-patches",
     "texture_svm_comparisons": "luna16-patches",
     "multichannel_cnn_five_classes": "lidc-patches",
@@ -28,9 +29,9 @@ OTHERS = {
 }
 
 
-def run_study(folder: Path, patches: Path, study: Mapping[str, Any], interface: str) -> tuple[float, list[str]]:
+def run_study(folder: Path, cohort: Path, study: Mapping[str, Any], interface: str) -> tuple[float, list[str]]:
     """The wall time, and cells for the share of start-up, the largest job and a second run."""
-    configure(folder, {"format": "patches", "path": patches}, {"name": "s", **study})
+    configure(folder, {"format": "patches" if cohort.is_dir() else "table", "path": cohort}, {"name": "s", **study})
     spent = execute(folder, *INTERFACES[interface])
     seconds, megabytes = np.array(jobs(folder)).T
     again = " / ".join(f"{execute(folder, *command).wall_s:.1f}" for command in INTERFACES.values())
@@ -58,11 +59,20 @@ def papers(data: Path, scratch: Path) -> None:
 
 
 def presets(data: Path, scratch: Path) -> None:
+    cohorts = {name: data / name for name in ("lidc-patches", "luna16-patches")}
+    cohorts["lidc-volumes"] = unpack(data / "lidc-volumes.tar.gz", scratch) / "lidc-volumes/nodules.csv"
     header("Preset", "Cohort", "Minutes", "Start-up", "Largest job", "Nothing to do")
-    for name, patches in OTHERS.items():
-        wall_s, cells = run_study(scratch / name, data / patches, {"preset": name}, "nodulelab")
-        row(f"`{name}`", f"`{patches}`", f"{wall_s / 60:.1f}", *cells)
-        if name == "best":
-            model = scratch / name / "results/studies/s/models/best"
-            wall_s = execute(scratch, HOST / "nodulelab", "predict", model, data / patches).wall_s
-            row("`nodulelab predict` with that `best`", f"`{patches}`", f"{wall_s / 60:.1f}", "", "", "")
+    for name, cohort in OTHERS.items():
+        wall_s, cells = run_study(scratch / name, cohorts[cohort], {"preset": name}, "nodulelab")
+        row(f"`{name}`", f"`{cohort}`", f"{wall_s / 60:.1f}", *cells)
+
+    for archive in (data / "lidc-scans").glob("LIDC-IDRI-0001*.tar.xz"):
+        patient = unpack(archive, scratch) / "LIDC-IDRI-0001"
+    nodule = {"patient_id": "new", "image": next(patient.glob("1.*/1.*")), "mask": min(patient.glob("SEG/*.dcm"))}
+    pd.DataFrame([nodule]).to_csv(scratch / "one.csv", index=False)
+    inputs = {"One DICOM series and its SEG mask": scratch / "one.csv", "`lidc-patches`": cohorts["lidc-patches"]}
+    models = [scratch / "radiomics/results/studies/s/models/logistic", scratch / "best/results/studies/s/models/best"]
+    header("`nodulelab predict` on", "With `radiomics`' `logistic`", "With `best`")
+    for name, path in inputs.items():
+        times = (execute(scratch, HOST / "nodulelab", "predict", model, path).wall_s for model in models)
+        row(name, *(f"{wall_s:.1f} s" for wall_s in times))
