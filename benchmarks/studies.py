@@ -67,7 +67,8 @@ def presets(data: Path, scratch: Path) -> None:
         row(f"`{name}`", f"`{cohort}`", f"{wall_s / 60:.1f}", *cells)
 
     for archive in (data / "lidc-scans").glob("LIDC-IDRI-0001*.tar.xz"):
-        patient = unpack(archive, scratch) / "LIDC-IDRI-0001"
+        unpack(archive, scratch)
+    patient = scratch / "LIDC-IDRI-0001"
     nodule = {"patient_id": "new", "image": next(patient.glob("1.*/1.*")), "mask": min(patient.glob("SEG/*.dcm"))}
     pd.DataFrame([nodule]).to_csv(scratch / "one.csv", index=False)
     inputs = {"One DICOM series and its SEG mask": scratch / "one.csv", "`lidc-patches`": cohorts["lidc-patches"]}
