@@ -13,8 +13,8 @@ from benchmarks.baseline import networks, stages
 from benchmarks.common import INTERFACES, configure, execute, header, preset, ratio, row
 from nodulelab.classifiers.search import fit_fold
 from nodulelab.features.tables import read_features
-from nodulelab.job import usable_cores
 from nodulelab.networks import devices, trainer
+from nodulelab.runtime.job import usable_cores
 
 # The preset that has each network, and the images of one timed epoch.
 NETWORKS = {

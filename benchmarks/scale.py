@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import HOST, INTERFACES, configure, execute, header, jobs, row
-from nodulelab import fingerprints
+from nodulelab.storage import fingerprints
 
 SIZES = ((89, 55_107), (888, 551_065))
 SLICES, SIDE = 256, 512

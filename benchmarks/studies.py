@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import HOST, INTERFACES, ROOT, configure, execute, header, jobs, ratio, row, unpack
-from nodulelab.job import read_json
+from nodulelab.storage.files import read_json
 
 PAPERS = {
     "texture_svm": ("luna16-patches", ["cnn", "svm_rbf"]),

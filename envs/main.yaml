@@ -4,6 +4,7 @@ dependencies:
   - python=3.12
   - pytorch=2.13
   - torchvision=0.28
+  - timm=1.0
   - numpy=2.5
   - scipy=1.18
   - pandas=3.0
@@ -13,13 +14,17 @@ dependencies:
   - joblib=1.6
   - simpleitk=2.5
   - pydicom=3.0
+  - nibabel=5.4
   - lxml=6.1
+  - charset-normalizer=3.5
   - openpyxl=3.1
   - xlrd=2.0
   - matplotlib-base=3.11
   - jinja2=3.1
   - safetensors=0.8
   - skops=0.13
+  - pydantic=2.14
+  - platformdirs=4
   # For pyradiomics, which main.post-deploy.sh builds.
   - c-compiler=2.0
   - setuptools=81

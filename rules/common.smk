@@ -4,11 +4,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 
-from nodulelab import fingerprints, locks
-from nodulelab.errors import InputError
-from nodulelab.job import ERROR_PREFIX
+from nodulelab.runtime import locks
+from nodulelab.storage import fingerprints
+from nodulelab.guards.errors import InputError
+from nodulelab.runtime.job import ERROR_PREFIX
 from nodulelab.launcher import environments
-from nodulelab.locations import ENVIRONMENTS, WORKFLOW
+from nodulelab.runtime.locations import ENVIRONMENTS, WORKFLOW
 from nodulelab.planning.config_file import check_config_file
 from nodulelab.planning.dependencies import library
 from nodulelab.planning.plan import Plan

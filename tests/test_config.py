@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from builders import ROOT, launch
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.planning.config_file import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.settings import preset_names

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from nodulelab.cohorts.download import download_lidc, download_luna16
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 
 RAW = np.random.default_rng(0).bytes(400_000)
 

@@ -10,8 +10,8 @@ from pydicom.dataset import Dataset
 from scipy.ndimage import map_coordinates
 
 from builders import ORIGIN, SPACING, cropped, dicom_slice, itk, point, save, save_dicom, table_cohort, volume
-from nodulelab.errors import InputError
 from nodulelab.features.catalogue import feature_table
+from nodulelab.guards.errors import InputError
 
 CENTRE = (5, 20, 22)
 ARRAY = volume()

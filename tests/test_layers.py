@@ -5,10 +5,11 @@ from builders import ROOT
 LIBRARY = ROOT / "workflow_scripts/nodulelab"
 # A package may import those before it.
 IN_JOBS = [
+    *("guards", "storage", "runtime"),
     *("simulation", "imaging", "cohorts", "sampling", "features"),
     *("networks", "classifiers", "evaluation", "reporting", "models"),
 ]
-BESIDE_SNAKEMAKE = ["planning", "launcher"]
+BESIDE_SNAKEMAKE = ["guards", "storage", "runtime", "cohorts", "planning", "launcher"]
 
 
 def imported(paths, pattern):

@@ -15,10 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import ROOT, execute, point, save, save_dicom, save_patches, volume
-from nodulelab import limits
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.sheets import read_sheet
-from nodulelab.errors import InputError
+from nodulelab.guards import limits
+from nodulelab.guards.errors import InputError
 from nodulelab.sampling.requirements import size_problems
 from test_config import study
 
@@ -28,7 +28,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
 from pathlib import Path
 from nodulelab.cohorts.cohort import read_cohort
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 try:
     read_cohort(Path(sys.argv[2]), {"format": sys.argv[1], "coordinates": "lps"})
 except InputError as error:

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from builders import cropped, itk, point, save, volume
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.ledger import at_points
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.imaging.scans import nearest
 from nodulelab.imaging.volumes import open_volume
 from nodulelab.simulation.luna16 import write_cohort

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from builders import crops_of
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.networks import inputs
 from nodulelab.networks.architectures import Dropout, MultiCropPool
 from nodulelab.networks.devices import prepare_device

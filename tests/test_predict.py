@@ -8,7 +8,7 @@ import pytest
 import skops.io
 
 from builders import ROOT, launch, point, save, save_patches, volume, write_patches
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.models import predict
 from nodulelab.models.folder import open_model, write_manifest
 

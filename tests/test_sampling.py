@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.sampling.labels import select, size_is_known, taken
 from nodulelab.sampling.ratings import rating_targets, with_ratings
 from nodulelab.sampling.requirements import external_problems, unmet_needs

@@ -13,7 +13,7 @@ from nodulelab.evaluation.comparisons import compare
 from nodulelab.evaluation.evaluate import evaluate
 from nodulelab.evaluation.predictions import gather
 from nodulelab.evaluation.stacking import fit_stack, stacked
-from nodulelab.ranking import auc
+from nodulelab.sampling.scores import auc
 
 SEPARATION = 1.2
 TRUE_AUC = norm.cdf(SEPARATION / np.sqrt(2))

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import point, save, save_patches, table_cohort, volume, write_patches
-from nodulelab import fingerprints
 from nodulelab.cohorts.cells import as_numbers
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.columns import common_columns
 from nodulelab.cohorts.sheets import read_sheet
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
+from nodulelab.storage import fingerprints
 
 CLEAN = "patient_id,image,x,y,z,label,age\n007,s/a.nrrd,5.4,38,-90.5,1,61.5\nNA,s/b.nrrd,-2,30.25,-90,0,\n"
 SAVED_AS = {

@@ -1,5 +1,6 @@
 from nodulelab.evaluation.predictions import classifier_folds, gather, network_folds, stack_folds
-from nodulelab.job import job, log, write_json
+from nodulelab.runtime.job import job, log
+from nodulelab.storage.files import write_json
 
 with job(snakemake):
     params = snakemake.params

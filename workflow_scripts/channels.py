@@ -2,7 +2,7 @@ import numpy as np
 
 from nodulelab.features.channels import channel_maps
 from nodulelab.imaging.crops import ORIGINAL, Crops
-from nodulelab.job import job
+from nodulelab.runtime.job import job
 
 with job(snakemake):
     crops, params = Crops.load(snakemake.input.crops), snakemake.params

@@ -1,9 +1,10 @@
 import pandas as pd
 
-from nodulelab.errors import stop_on
-from nodulelab.job import job, write_json
+from nodulelab.guards.errors import stop_on
+from nodulelab.runtime.job import job
 from nodulelab.sampling.labels import size_is_known, taken
 from nodulelab.sampling.requirements import external_problems, size_problems, unmet_needs
+from nodulelab.storage.files import write_json
 
 with job(snakemake):
     rule, needs = snakemake.params.labels, snakemake.params.needs

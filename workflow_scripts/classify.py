@@ -3,7 +3,7 @@ import pandas as pd
 from nodulelab.classifiers.search import fit_fold
 from nodulelab.classifiers.storage import save_fits
 from nodulelab.features.tables import read_features
-from nodulelab.job import job, log
+from nodulelab.runtime.job import job, log
 
 with job(snakemake):
     params = snakemake.params

@@ -1,8 +1,9 @@
 from pathlib import Path
 
-from nodulelab import fingerprints
 from nodulelab.cohorts.cohort import read_cohort
-from nodulelab.job import job, write_json
+from nodulelab.runtime.job import job
+from nodulelab.storage import fingerprints
+from nodulelab.storage.files import write_json
 
 with job(snakemake):
     params = snakemake.params

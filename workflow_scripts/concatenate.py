@@ -1,8 +1,9 @@
 import pandas as pd
 
 from nodulelab.features.tables import concatenate, stored_table, tabular_features
-from nodulelab.job import job, read_json
+from nodulelab.runtime.job import job
 from nodulelab.sampling.splits import read_fold
+from nodulelab.storage.files import read_json
 
 with job(snakemake):
     features, nodules = snakemake.params.features, pd.read_parquet(snakemake.input.nodules[0])

@@ -1,7 +1,7 @@
 import pandas as pd
 
 from nodulelab.imaging.cutting import cut_all, shard_of
-from nodulelab.job import job, log
+from nodulelab.runtime.job import job, log
 
 with job(snakemake):
     locations = pd.read_parquet(snakemake.input.locations)

@@ -1,8 +1,8 @@
-from nodulelab.job import job
 from nodulelab.networks.choice import chosen_variant
 from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.inference import run_stored
 from nodulelab.networks.inputs import stored_portions
+from nodulelab.runtime.job import job
 from nodulelab.sampling.splits import read_fold
 
 with job(snakemake):

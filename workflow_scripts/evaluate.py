@@ -1,7 +1,7 @@
 import pandas as pd
 
 from nodulelab.evaluation.evaluate import evaluate
-from nodulelab.job import job
+from nodulelab.runtime.job import job
 
 with job(snakemake):
     predictions, nodules = pd.read_parquet(snakemake.input.predictions), pd.read_parquet(snakemake.input.nodules[0])

@@ -3,7 +3,8 @@ import pandas as pd
 from nodulelab.classifiers.storage import load_fits
 from nodulelab.evaluation.importance import importance
 from nodulelab.features.tables import read_features
-from nodulelab.job import job, read_json
+from nodulelab.runtime.job import job
+from nodulelab.storage.files import read_json
 
 with job(snakemake):
     params, scored = snakemake.params, read_json(snakemake.input.choices)["models"]

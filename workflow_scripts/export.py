@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.job import job, read_json
 from nodulelab.models.export import describe_training, export_model
+from nodulelab.runtime.job import job
+from nodulelab.storage.files import read_json
 
 with job(snakemake):
     given, params = snakemake.input, snakemake.params

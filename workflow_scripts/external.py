@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.errors import InputError
-from nodulelab.job import job, log
+from nodulelab.guards.errors import InputError
 from nodulelab.models.folder import open_model
 from nodulelab.models.predict import as_in_training, unscorable
 from nodulelab.models.scoring import score
+from nodulelab.runtime.job import job, log
 from nodulelab.sampling.labels import taken
 
 with job(snakemake):

@@ -1,7 +1,7 @@
 import pandas as pd
 
 from nodulelab.evaluation.projection import projection
-from nodulelab.job import job
+from nodulelab.runtime.job import job
 from nodulelab.sampling.splits import read_fold
 
 with job(snakemake):

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.job import job, read_json
 from nodulelab.reporting.quality import quality_sheet
+from nodulelab.runtime.job import job
+from nodulelab.storage.files import read_json
 
 with job(snakemake):
     tables = (pd.read_parquet(snakemake.input[name]) for name in ("nodules", "excluded", "locations"))

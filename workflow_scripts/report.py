@@ -3,10 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nodulelab.job import job, read_json
 from nodulelab.reporting import wording
 from nodulelab.reporting.report import write_report
 from nodulelab.reporting.results import Results
+from nodulelab.runtime.job import job
+from nodulelab.storage.files import read_json
 
 
 def stacked(paths: list[str], column: str, depth: int) -> pd.DataFrame:

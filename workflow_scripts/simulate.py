@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from nodulelab.job import job
+from nodulelab.runtime.job import job
 from nodulelab.simulation import lidc, luna16
 
 with job(snakemake):

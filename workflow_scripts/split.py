@@ -1,6 +1,6 @@
 import pandas as pd
 
-from nodulelab.job import job, log
+from nodulelab.runtime.job import job, log
 from nodulelab.sampling.labels import select
 from nodulelab.sampling.ratings import with_ratings
 from nodulelab.sampling.splits import make_splits

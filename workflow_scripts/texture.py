@@ -4,7 +4,7 @@ import pandas as pd
 
 from nodulelab.features.catalogue import feature_table
 from nodulelab.imaging.crops import Crops
-from nodulelab.job import job
+from nodulelab.runtime.job import job
 
 with job(snakemake):
     crops, settings = Crops.load(snakemake.input.crops), snakemake.params.settings

@@ -1,12 +1,13 @@
 import numpy as np
 
-from nodulelab.job import job, log, write_json
 from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.inference import run_stored
 from nodulelab.networks.inputs import stored_inputs, stored_portions
 from nodulelab.networks.trainer import train
-from nodulelab.ranking import raw_table
+from nodulelab.runtime.job import job, log
+from nodulelab.sampling.scores import raw_table
 from nodulelab.sampling.splits import TEST, VALIDATION, read_fold
+from nodulelab.storage.files import write_json
 
 with job(snakemake):
     repeat, fold, settings = int(snakemake.wildcards.repeat), int(snakemake.wildcards.fold), snakemake.params.network

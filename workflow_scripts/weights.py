@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from nodulelab.job import job
 from nodulelab.networks.hub import FILE, fetch_weights
+from nodulelab.runtime.job import job
 
 with job(snakemake):
     target = Path(snakemake.output.weights)

@@ -21,7 +21,8 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from benchmarks.baseline import networks, stages
 from benchmarks.common import preset
 from nodulelab.imaging.crops import COPIES
-from nodulelab.job import usable_cores, write_json
+from nodulelab.runtime.job import usable_cores
+from nodulelab.storage.files import write_json
 
 
 def cut(folder: Path, rows: pd.DataFrame, study: Mapping[str, Any]) -> np.ndarray:

@@ -13,8 +13,8 @@ from sklearn.pipeline import Pipeline
 
 from nodulelab.classifiers.catalogue import classifier, preparation, raw_scores
 from nodulelab.classifiers.sweeps import SWEEPS, one_by_one
-from nodulelab.ranking import auc, raw_table
-from nodulelab.sampling.splits import EXTRA, TEST, TRAIN, VALIDATION, deal
+from nodulelab.sampling.scores import auc, raw_table
+from nodulelab.sampling.splits import EXTRA, TEST, TRAIN, VALIDATION, assign_folds
 
 CURVE_ROWS = 1000
 
@@ -72,7 +72,7 @@ def fit_fold(
     pipeline = Pipeline([*prepare.steps, ("classifier", estimator)])
     if cross_validation > 1:
         patients = table.iloc[validation]
-        parts = deal(patients["patient_id"], patients["label"], [1.0] * cross_validation, rng)
+        parts = assign_folds(patients["patient_id"], patients["label"], [1.0] * cross_validation, rng)
         for part in np.unique(parts):
             rows = np.concatenate([learning, validation[parts != part]])
             refitted = clone(pipeline).fit(features[rows], targets[rows])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import stop_on
+from nodulelab.guards.errors import stop_on
 
 MISSING = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "?"}
 NEGATIVE = {"0", "benign", "negative", "no", "false", "non-nodule"}

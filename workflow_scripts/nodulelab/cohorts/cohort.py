@@ -9,9 +9,11 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.cohorts.classes import class_counts
+from nodulelab.cohorts.evidence import evidence_problems
+from nodulelab.cohorts.identity import identity_problems
 from nodulelab.cohorts.ledger import Ledger
-from nodulelab.errors import InputError, bullets, stop_on
-from nodulelab.job import log
+from nodulelab.guards.errors import InputError, bullets, stop_on
+from nodulelab.runtime.job import log
 
 # Imported on demand: each format needs other slow libraries.
 FORMATS = {
@@ -27,9 +29,6 @@ NODULE_COLUMNS = [
 PRIVATE_COLUMNS = ["source", "slice", "row", "column", "mask_start", "mask_shape", "mask_votes"]
 EXCLUDED_COLUMNS = ["nodule_id", "patient_id", "scan_id", "label", "ratings", "kind", "reason", "fault"]
 MOST_FAULTS = 0.2
-MOST_ASTRAY = 0.3
-# Aerated lung is near -850 HU, and even faint ground glass is above -750.
-AIR_BELOW_HU = -780
 
 
 @dataclass(frozen=True)
@@ -41,49 +40,9 @@ class Cohort:
     excluded: pd.DataFrame
     readings: pd.DataFrame
     notes: list[str]
+    details: list[str]
     watched: list[str]
     listed: list[str]
-
-
-def _shared_images(rows: pd.DataFrame) -> list[str]:
-    problems: dict[str, None] = {}
-    for key in ("source", "digest"):
-        known = rows[rows[key] != ""]
-        shared = known[known.groupby(key)["patient_id"].transform("nunique") > 1]
-        for _, group in shared.drop_duplicates([key, "patient_id"]).groupby(key):
-            listed = " and ".join(f"{row.where} ({row.patient_id})" for row in group.itertuples())
-            problems[f"The same image is listed under different patients: {listed}."] = None
-    return list(problems)
-
-
-def in_air(nodules: pd.DataFrame) -> pd.Series:
-    return ~nodules["has_mask"].astype(bool) & (nodules["centre_hu"] < AIR_BELOW_HU)
-
-
-def _astray(rows: pd.DataFrame, excluded: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
-    """Many centres in air or off their scans mean that the coordinates are not what the config says."""
-    if settings["format"] != "table":
-        return []
-    points = rows[~rows["has_mask"].astype(bool)]
-    outside = excluded[(excluded["kind"] == "outside the scan") & excluded["reason"].str.contains(" mm lies ")]
-    found = [
-        f"{row.where}: the centre is in air ({row.centre_hu:.0f} HU)" for row in points[in_air(points)].itertuples()
-    ]
-    found += outside["reason"].tolist()
-    total = len(points) + len(outside)
-    if len(found) <= MOST_ASTRAY * total or len(found) < max(2, min(3, total)):
-        return []
-    hints = {
-        "lps": "LPS millimetres (DICOM, ITK)",
-        "ras": "RAS millimetres (3D Slicer, nibabel)",
-        "voxel": "voxel indices",
-    }
-    asked = " ".join(
-        f"Are they {what}? Then set coordinates: {key}."
-        for key, what in hints.items()
-        if key != settings["coordinates"]
-    )
-    return [f"{len(found)} of {total} centres lie in air or outside their scan. {asked}\n{bullets(found, 10)}"]
 
 
 def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
@@ -96,7 +55,7 @@ def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
 
 def _announce(cohort: Cohort) -> None:
     log.info("%s nodules of %s patients", f"{len(cohort.nodules):,}", f"{cohort.nodules['patient_id'].nunique():,}")
-    for note in cohort.notes:
+    for note in cohort.notes + cohort.details:
         log.info("%s", note)
     for kind, rows in cohort.excluded.groupby("kind", sort=False):
         reasons = rows["reason"][rows["fault"]].tolist()
@@ -119,9 +78,9 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
         table["label"] = table["label"].astype("Int64")
         table["ratings"] = [ratings if isinstance(ratings, list) else [] for ratings in table["ratings"]]
 
-    problems = ledger.problems + _astray(rows, excluded, settings)
+    problems = ledger.problems + evidence_problems(rows, excluded, settings, labelled)
     if labelled:
-        problems += _shared_images(rows) + ([] if problems else _too_many_faults(rows, excluded))
+        problems += identity_problems(rows) + ([] if problems else _too_many_faults(rows, excluded))
     stop_on(problems)
     cohort = Cohort(
         nodules=rows.drop(columns=[*PRIVATE_COLUMNS, "where"]),
@@ -129,6 +88,7 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
         excluded=excluded,
         readings=pd.DataFrame(ledger.readings) if ledger.readings else pd.DataFrame(columns=["nodule_id", "reader"]),
         notes=ledger.notes,
+        details=ledger.details,
         watched=ledger.watched,
         listed=ledger.listed,
     )

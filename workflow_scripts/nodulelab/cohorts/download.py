@@ -12,8 +12,8 @@ from typing import Any
 import requests
 from tqdm import tqdm
 
-from nodulelab.errors import InputError
-from nodulelab.job import log
+from nodulelab.guards.errors import InputError
+from nodulelab.runtime.job import log
 
 ZENODO = "https://zenodo.org"
 LUNA16_RECORDS = ("3723295", "4121926")

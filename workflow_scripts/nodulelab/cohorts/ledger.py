@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import UnusableError
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging import masks
 from nodulelab.imaging.scans import Mask, Scan, nearest
 
@@ -20,6 +20,7 @@ AXES = "xyz"
 class Ledger:
     """A row's `where` says where the user wrote it, and `listed` gives the ids in the user's order.
 
+    `notes` reach the report, so they hold no id or path; `details` may, and stay in the log and the quality sheet.
     `problems` stop the run. A change to a `watched` path makes the next run read the cohort again.
     """
 
@@ -27,6 +28,7 @@ class Ledger:
     excluded: list[Row] = field(default_factory=list)
     readings: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     watched: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)

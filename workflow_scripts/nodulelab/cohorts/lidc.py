@@ -11,11 +11,11 @@ from nodulelab.cohorts import outlines
 from nodulelab.cohorts.ledger import Ledger, Row, at_mask, inspect, side_by_side
 from nodulelab.cohorts.lidc_xml import RATINGS, Mark, Outline, read_annotations
 from nodulelab.cohorts.table import series_columns
-from nodulelab.errors import InputError, UnusableError
-from nodulelab.fingerprints import files_under
+from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import dicom, masks
 from nodulelab.imaging.dicom_headers import Frame, read_frames
 from nodulelab.imaging.scans import Mask, Scan
+from nodulelab.storage.files import files_under
 
 
 def _slice_of(outline: Outline, frames: Sequence[Frame], by_uid: Mapping[str, int], slice_mm: float) -> int | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from lxml import etree
 
-from nodulelab import limits
-from nodulelab.errors import UnusableError
+from nodulelab.guards import limits
+from nodulelab.guards.errors import UnusableError
 
 RATINGS = {
     "subtlety": "subtlety",

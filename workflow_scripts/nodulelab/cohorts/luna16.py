@@ -11,8 +11,8 @@ from nodulelab.cohorts.cells import Sheet
 from nodulelab.cohorts.ledger import AXES, Ledger, records
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.cohorts.table import place_rows
-from nodulelab.errors import InputError
-from nodulelab.fingerprints import files_under
+from nodulelab.guards.errors import InputError
+from nodulelab.storage.files import files_under
 
 POINT_COLUMNS = ("seriesuid", "coordx", "coordy", "coordz")
 UNSTATED_DIAMETER_MM = 10.0

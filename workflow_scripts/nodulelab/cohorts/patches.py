@@ -10,7 +10,7 @@ import pandas as pd
 from nodulelab.cohorts.columns import common_columns
 from nodulelab.cohorts.ledger import AXES, Ledger, at_mask, content_digest, not_hu, positions, records
 from nodulelab.cohorts.sheets import read_sheet
-from nodulelab.errors import InputError, UnusableError
+from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import masks
 from nodulelab.imaging.sources import describe, open_source, patch_array
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab import limits
 from nodulelab.cohorts.cells import Sheet
-from nodulelab.errors import InputError, stop_on
-from nodulelab.names import column_name
+from nodulelab.cohorts.names import column_name
+from nodulelab.guards import limits
+from nodulelab.guards.errors import InputError, stop_on
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30

@@ -13,11 +13,11 @@ import pandas as pd
 from nodulelab.cohorts.columns import common_columns
 from nodulelab.cohorts.ledger import AXES, Ledger, Row, at_mask, at_points, inspect, records, side_by_side
 from nodulelab.cohorts.sheets import read_sheet
-from nodulelab.errors import UnusableError
-from nodulelab.fingerprints import files_under
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging import masks
 from nodulelab.imaging.scans import Scan
 from nodulelab.imaging.sources import describe
+from nodulelab.storage.files import files_under
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".img")
 OWN_COLUMNS = ("image", "mask", "mask_label", "series_uid", *AXES)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.classifiers.catalogue import raw_scores
-from nodulelab.ranking import auc
+from nodulelab.sampling.scores import auc
 
 SHUFFLES = 3
 RADIOMIC_CLASSES = "shape|firstorder|glcm|glrlm|glszm|gldm|ngtdm"

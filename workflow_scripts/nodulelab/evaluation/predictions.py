@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import InputError, bullets
 from nodulelab.evaluation.calibration import decisions, fit_calibration, probabilities
 from nodulelab.evaluation.stacking import fit_stack, stacked
-from nodulelab.job import read_json
+from nodulelab.guards.errors import InputError, bullets
 from nodulelab.networks.choice import chosen_variant
-from nodulelab.ranking import SAMPLE_COLUMNS, auc
+from nodulelab.sampling.scores import SAMPLE_COLUMNS, auc
+from nodulelab.storage.files import read_json
 
 SIZE = "size"
 # A fold's raw scores, with what was chosen for it in `attrs`, or why there are none.

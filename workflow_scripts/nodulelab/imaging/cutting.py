@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import InputError, UnusableError
+from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.scans import AIR_HU, Mask, Scan, nearest
 from nodulelab.imaging.sources import open_source

@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 from pydicom.pixels import pixel_array
 
-from nodulelab.errors import UnusableError
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.dicom_headers import Frame, Plain, functional_group
 from nodulelab.imaging.scans import Box, Scan, check_size
 

@@ -8,7 +8,7 @@ import pydicom
 from pydicom.errors import InvalidDicomError
 from pydicom.filereader import data_element_generator
 
-from nodulelab.errors import UnusableError
+from nodulelab.guards.errors import UnusableError
 
 FIELDS = {
     "ImageType": 0x00080008,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nodulelab.errors import UnusableError
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.scans import Mask, Scan, nearest
 
 

@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from nodulelab import limits
-from nodulelab.errors import UnusableError
+from nodulelab.guards import limits
+from nodulelab.guards.errors import UnusableError
 
 AIR_HU = -1000
 # Scanners mark what lies outside their field of view with values such as -2048 and -3024.

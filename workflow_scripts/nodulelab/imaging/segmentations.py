@@ -5,7 +5,7 @@ from pathlib import Path
 import highdicom
 import numpy as np
 
-from nodulelab.errors import UnusableError
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.scans import Scan
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nodulelab import limits
-from nodulelab.errors import InputError
+from nodulelab.guards import limits
+from nodulelab.guards.errors import InputError
 from nodulelab.imaging.scans import Scan
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from nodulelab.errors import UnusableError
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.scans import Box, Pixels, Scan, check_size
 
 RAW_TYPES = {"MET_SHORT": "<i2", "MET_USHORT": "<u2", "MET_INT": "<i4", "MET_FLOAT": "<f4", "MET_UCHAR": "u1"}

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from nodulelab import __version__
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
-from nodulelab.locations import LIBRARY, WORKFLOW
+from nodulelab.launcher.cuda import add_cuda
 from nodulelab.planning.config_file import check_config_file
+from nodulelab.runtime.locations import LIBRARY, WORKFLOW
 
 SLURM_PROFILE = "profiles/slurm"
 
@@ -41,7 +42,7 @@ def module_command(environment: str, module: str, *arguments: object) -> list[st
     # Appended, so that the environment's own packages come before those installed beside ours.
     start = (
         f"import sys; sys.path.append({str(LIBRARY.parent)!r}); "
-        f"from nodulelab.job import command; command('nodulelab.{module}')"
+        f"from nodulelab.runtime.job import command; command('nodulelab.{module}')"
     )
     return [str(environments.python(environment)), "-I", "-c", start, *map(str, arguments)]
 
@@ -51,10 +52,10 @@ def run_module(environment: str, module: str, *arguments: object) -> NoReturn:
     os.execv(command[0], command)
 
 
-def setup(cuda: bool) -> None:
+def setup(cuda: str | None) -> None:
     python = environments.python("main")
     if cuda:
-        environments.add_cuda(python)
+        add_cuda(python, cuda)
     if subprocess.run(module_command("download", "networks.hub"), check=False).returncode:
         print("Only the presets best and best_3d need these weights.", file=sys.stderr)
     print(python)
@@ -76,7 +77,13 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("init", help="write a commented config.yaml and an example cohort table")
     commands.add_parser("run", help="run the studies of config.yaml; takes Snakemake's arguments")
     prepare = commands.add_parser("setup", help="fetch the environments and weights now; print the main Python's path")
-    prepare.add_argument("--cuda", action="store_true", help="install PyTorch for GPUs, though this machine has none")
+    prepare.add_argument(
+        "--cuda",
+        nargs="?",
+        const="auto",
+        metavar="VERSION",
+        help="install PyTorch for GPUs: for this CUDA version, or one that fits",
+    )
 
     predict = commands.add_parser("predict", help="score new nodules with an exported model")
     predict.add_argument("model", metavar="MODEL", help="a folder results/studies/<study>/models/<model>")

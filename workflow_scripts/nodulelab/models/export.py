@@ -12,7 +12,7 @@ from nodulelab.features.tables import categories
 from nodulelab.models.folder import write_manifest
 from nodulelab.networks.choice import chosen_variant
 from nodulelab.reporting.pages import render
-from nodulelab.versions import versions
+from nodulelab.runtime.versions import versions
 
 # With the margin by which a new value may pass the training range before it is flagged.
 WATCHED = {"spacing_mm": 0.05, "slice_thickness_mm": 0.25, "diameter_mm": 1.0, "centre_hu": 50.0}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nodulelab.errors import InputError
-from nodulelab.job import read_json, write_json
+from nodulelab.guards.errors import InputError
+from nodulelab.storage.files import read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"

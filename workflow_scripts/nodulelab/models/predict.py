@@ -5,13 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from nodulelab.cohorts.cells import as_numbers
-from nodulelab.cohorts.cohort import Cohort, in_air, read_cohort
-from nodulelab.errors import InputError, stop_on
+from nodulelab.cohorts.cohort import Cohort, read_cohort
+from nodulelab.cohorts.evidence import in_air
 from nodulelab.features.tables import categories
-from nodulelab.job import log, usable_cores
+from nodulelab.guards.errors import InputError, stop_on
 from nodulelab.models.folder import Model, open_model
 from nodulelab.models.scoring import score
 from nodulelab.reporting.spreadsheets import write_csv
+from nodulelab.runtime.job import log, usable_cores
 
 
 def unscorable(model: Model, nodules: pd.DataFrame) -> pd.Series:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import InputError
 from nodulelab.evaluation.calibration import decisions, probabilities
 from nodulelab.evaluation.stacking import stacked
 from nodulelab.features.tables import concatenate, tabular_features
+from nodulelab.guards.errors import InputError
 from nodulelab.imaging.crops import ORIGINAL, Crops
 from nodulelab.imaging.cutting import cut_all
 from nodulelab.models.folder import Model

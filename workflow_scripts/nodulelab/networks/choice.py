@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from nodulelab.job import read_json
+from nodulelab.storage.files import read_json
 
 
 def chosen_variant(folders: Mapping[str, str]) -> str | None:

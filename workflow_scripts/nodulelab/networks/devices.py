@@ -6,7 +6,7 @@ import sys
 
 import torch
 
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 

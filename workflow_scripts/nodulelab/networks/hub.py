@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 
 REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"
 SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nodulelab.job import log
 from nodulelab.networks.devices import half_precision
 from nodulelab.networks.network import Network
 from nodulelab.networks.optimiser import Optimiser
-from nodulelab.ranking import auc
+from nodulelab.runtime.job import log
+from nodulelab.sampling.scores import auc
 
 PROGRESS_EVERY_S = 10
 # Once every ReLU of a layer is dead no gradient reaches it, and the network does not come back.

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from nodulelab.errors import InputError, stop_on
+from nodulelab.guards.errors import InputError, stop_on
 
 HINTS = {
     "\t": "Indent with spaces, not tabs.",

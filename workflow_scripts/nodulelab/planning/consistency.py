@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from nodulelab.errors import suggestion
+from nodulelab.guards.errors import suggestion
 
 CHANNELS = ("grey", "mask", "lbp", "hog")
 # Layers that shrink the image: c is a convolution without padding, p a pooling.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nodulelab.job import read_json
+from nodulelab.storage.files import read_json
 
 Settings = Mapping[str, Any]
 # Pixels of one channel per second on one core, a third or less of what the benchmark measures without bfloat16.

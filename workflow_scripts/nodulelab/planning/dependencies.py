@@ -4,11 +4,11 @@ import re
 from functools import cache
 from pathlib import Path
 
-from nodulelab.locations import LIBRARY, WORKFLOW
+from nodulelab.runtime.locations import LIBRARY, WORKFLOW
 
 IMPORT = re.compile(r"from nodulelab([\w.]*) import (\([^)]*\)|.*)|\"nodulelab([\w.]+)\"")
 # These shape messages and logs, never results.
-IGNORED = {LIBRARY / "job.py", LIBRARY / "errors.py"}
+IGNORED = {LIBRARY / "runtime/job.py", LIBRARY / "guards/errors.py"}
 
 
 @cache

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nodulelab.errors import stop_on
+from nodulelab.guards.errors import stop_on
 from nodulelab.planning.settings import Settings, resolve
 
 

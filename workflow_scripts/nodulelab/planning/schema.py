@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 from jsonschema import Draft202012Validator
 
-from nodulelab.errors import suggestion
-from nodulelab.locations import WORKFLOW
+from nodulelab.guards.errors import suggestion
+from nodulelab.runtime.locations import WORKFLOW
 
 Schema = Mapping[str, Any]
 

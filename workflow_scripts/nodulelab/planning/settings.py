@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from nodulelab.errors import stop_on, suggestion
-from nodulelab.locations import WORKFLOW
-from nodulelab.names import column_name
+from nodulelab.cohorts.names import column_name
+from nodulelab.guards.errors import stop_on, suggestion
 from nodulelab.planning.consistency import study_problems
 from nodulelab.planning.schema import Schema, is_swept, load, properties, settle
+from nodulelab.runtime.locations import WORKFLOW
 
 Settings = dict[str, Any]
 MOST_VARIANTS = 200

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.evaluation.evaluate import RESAMPLES
-from nodulelab.ranking import auc
 from nodulelab.reporting.pages import number, p_value
 from nodulelab.reporting.results import Results
-from nodulelab.versions import versions
+from nodulelab.runtime.versions import versions
+from nodulelab.sampling.scores import auc
 
 
 def stamp(results: Results) -> str:

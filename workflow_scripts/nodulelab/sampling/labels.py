@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 
 SIZE_KNOWN_FOR = 0.9
 

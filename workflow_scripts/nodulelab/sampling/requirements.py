@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from nodulelab import limits
-from nodulelab.errors import bullets, suggestion
+from nodulelab.cohorts.identity import overlap_problems
+from nodulelab.guards import limits
+from nodulelab.guards.errors import bullets, suggestion
 from nodulelab.sampling.labels import size_is_known, taken
 from nodulelab.sampling.ratings import READERS_SCORES
 
@@ -60,24 +61,6 @@ def size_problems(nodules: pd.DataFrame, needs: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _overlap(training: pd.DataFrame, external: pd.DataFrame) -> list[str]:
-    problems = []
-    for column, what in (("patient_id", "patient ids"), ("scan_id", "scans"), ("digest", "images")):
-        ours, theirs = (
-            table[column][table[column] != table["nodule_id"]] if column == "scan_id" else table[column]
-            for table in (training, external)
-        )
-        shared = external.loc[theirs.index[theirs.isin(set(ours) - {""})]]
-        if len(shared):
-            problems.append(
-                f"The external cohort shares {shared[column].nunique()} {what} with the training cohort, "
-                "such as that of "
-                f"patient {shared['patient_id'].iloc[0]}. Remove them; if they are different people, give "
-                "them different ids."
-            )
-    return problems
-
-
 def external_problems(
     training: pd.DataFrame, external: pd.DataFrame, rule: Mapping[str, Any], needs: Mapping[str, Any]
 ) -> list[str]:
@@ -88,4 +71,4 @@ def external_problems(
     problems = unmet_needs(nodules, needs)
     if nodules["label"].nunique() < 2:
         problems.append(f"It needs both classes, and has {nodules['label'].value_counts().to_dict()}.")
-    return _overlap(training, external) + [f"External cohort: {problem}" for problem in problems]
+    return overlap_problems(training, external) + [f"External cohort: {problem}" for problem in problems]

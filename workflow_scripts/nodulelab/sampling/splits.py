@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
 from nodulelab.imaging.crops import ORIGINAL
 
 TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")
@@ -14,7 +14,7 @@ TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")
 EXTRA = "extra"
 
 
-def deal(groups: pd.Series, labels: pd.Series, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+def assign_folds(groups: pd.Series, labels: pd.Series, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
     """Each row's part. Groups go whole, in random order, to the part that most lacks their classes."""
     group, label = pd.factorize(groups, sort=True)[0], pd.factorize(labels, sort=True)[0]
     counts = np.zeros((group.max() + 1, label.max() + 1))
@@ -37,13 +37,15 @@ def _roles(
 ) -> Iterator[np.ndarray]:
     holdout = split["scheme"] == "holdout"
     test_share = split["test"] if holdout else 1 / split["folds"]
-    parts = deal(groups, labels, [test_share, 1 - test_share] if holdout else [test_share] * split["folds"], rng)
+    parts = assign_folds(
+        groups, labels, [test_share, 1 - test_share] if holdout else [test_share] * split["folds"], rng
+    )
     for fold in range(1 if holdout else split["folds"]):
         rest = parts != fold
         roles = np.full(len(groups), TEST, object)
         if rest.any():
             shares = [1 - test_share - split["validation"], split["validation"]]
-            roles[rest] = np.array([TRAIN, VALIDATION])[deal(groups[rest], labels[rest], shares, rng)]
+            roles[rest] = np.array([TRAIN, VALIDATION])[assign_folds(groups[rest], labels[rest], shares, rng)]
         yield roles
 
 

@@ -3,7 +3,6 @@
 import errno
 import gc
 import importlib
-import json
 import logging
 import os
 import resource
@@ -11,23 +10,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from nodulelab import locks
-from nodulelab.errors import InputError
+from nodulelab.guards.errors import InputError
+from nodulelab.runtime import locks
 
 ERROR_PREFIX = "Stopped: "
 
 log = logging.getLogger("nodulelab")
-
-
-def read_json(path: str | Path) -> Any:
-    return json.loads(Path(path).read_text(encoding="utf-8"))
-
-
-def write_json(path: str | Path, value: Any) -> None:
-    Path(path).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def usable_cores() -> int:

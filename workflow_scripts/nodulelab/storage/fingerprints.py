@@ -6,26 +6,10 @@ manifest of what it used, and the rule's `revision` parameter is derived from th
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from nodulelab.job import read_json, write_json
-
-
-def files_under(path: str | Path) -> Iterator[str]:
-    """Every file at or below `path`, in a fixed order, but for hidden ones and a run's own results."""
-    if not Path(path).is_dir():
-        yield str(path)
-    seen = set()
-    for folder, folders, files in os.walk(path, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        own = "results" if ".snakemake" in folders else None
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != own)
-        yield from (f"{folder}/{name}" for name in sorted(files) if not name.startswith("."))
+from nodulelab.storage.files import files_under, read_json, write_json
 
 
 def fingerprint(paths: Iterable[str]) -> str:

@@ -1,0 +1,1 @@
+"""What counts as bad input, and how it is reported."""
