@@ -7,34 +7,20 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from nodulelab.guards.errors import InputError
 from nodulelab.runtime.locations import CACHE, ENVIRONMENTS, WORKFLOW
+from nodulelab.runtime.locks import Lock
 
 # Always our own: the user's may be older than Snakemake accepts, or micromamba under another name.
 CONDA_VERSION = "25.11.1"
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
-# Snakemake deletes an environment that is unfinished, even while a run in another folder builds it.
-BUILDING = FileLock(CACHE / "envs.lock")
 
 
-def building() -> FileLock:
-    """Hold this while changing an environment."""
-    return BUILDING
-
-
-def reserve() -> None:
-    """Take `BUILDING` for a run, which releases it once its environments stand. A read-only cache needs no lock."""
-    with suppress(OSError, NotImplementedError):
-        try:
-            BUILDING.acquire(blocking=False)
-        except Timeout:
-            print("nodulelab: waiting while a run elsewhere prepares the environments.", file=sys.stderr, flush=True)
-            BUILDING.acquire()
+def building() -> Lock:
+    """Hold this while an environment may change. Snakemake deletes one that another run has not finished building."""
+    return Lock(CACHE / "envs.lock", "a run elsewhere that prepares the environments")
 
 
 def conda() -> Path:
@@ -45,7 +31,7 @@ def conda() -> Path:
         )
     prefix = CACHE / f"conda-{CONDA_VERSION}"
     complete = prefix / ".complete"
-    with FileLock(CACHE / "conda.lock"):
+    with Lock(CACHE / "conda.lock", "another run to install conda"):
         if not complete.exists():
             print(f"Installing conda into {prefix} (once).", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
@@ -82,7 +68,7 @@ def python(name: str) -> Path:
     """The interpreter of envs/<name>.yaml, built if need be."""
     recipe = b"".join(path.read_bytes() for path in sorted((WORKFLOW / "envs").glob(f"{name}.*")))
     pointer = CACHE / f"{name}-{hashlib.sha256(recipe).hexdigest()[:12]}.prefix"
-    with BUILDING:
+    with building():
         if not (pointer.exists() and Path(pointer.read_text()).exists()):
             print(f"Building the '{name}' environment (once; a few minutes).", file=sys.stderr)
             build = subprocess.run(

@@ -1,0 +1,188 @@
+"""The feature sets and image channels, each with its settings and traits."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
+
+from nodulelab.cohorts.names import column_name
+from nodulelab.imaging.settings import ImageMethod, Range, Region
+from nodulelab.methods import code
+from nodulelab.methods.method import Method, UsersMethod, one_of
+from nodulelab.methods.settings import Count
+
+RadiomicClass = Literal["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]
+Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
+
+
+class FeatureSet(Method):
+    named_by = "kind"
+
+    kind: str
+    """What is computed: one of those below, or `mine.py:function`."""
+
+    @property
+    def prefix(self) -> str:
+        """What its columns and its folder begin with."""
+        return self.kind
+
+
+class ImageFeatures(FeatureSet, ImageMethod):
+    """Its function takes crops and these settings, and returns a row of features for each crop."""
+
+    seconds_per_nodule: ClassVar[float] = 0.01
+
+    @property
+    def reach_mm(self) -> float | None:
+        """How far beyond the mask it looks, if it must see all of the mask whatever the crop's size."""
+        return None
+
+    @property
+    def function(self) -> str:
+        return self.reference
+
+
+class Texture(ImageFeatures):
+    views = ("axial", "orthogonal")
+
+    window_hu: Range = (-1000, 400)
+    """By default the study's."""
+    levels: Annotated[int, Field(ge=2, le=256)] = 32
+    """Grey levels over the window."""
+
+
+class Glcm(Texture):
+    implemented_by = "nodulelab.features.texture:glcm"
+
+    kind: Literal["glcm"] = "glcm"
+    distances: Annotated[list[Count], Field(min_length=1), Distinct] = [1, 2, 3, 4]
+    """In whole pixels along each axis."""
+
+    @model_validator(mode="after")
+    def _distances_fit(self) -> Self:
+        if max(self.distances) >= self.crop.size_px:
+            raise ValueError(f"the distance {max(self.distances)} does not fit a crop of {self.crop.size_px} pixels.")
+        return self
+
+
+class Glrlm(Texture):
+    implemented_by = "nodulelab.features.texture:glrlm"
+
+    kind: Literal["glrlm"] = "glrlm"
+
+
+class Radiomics(ImageFeatures):
+    implemented_by = "nodulelab.features.radiomic:radiomic"
+    views = ("axial", "volume")
+    needs_masks = True
+    seconds_per_nodule = 1
+
+    kind: Literal["radiomics"] = "radiomics"
+    region: Literal["any", "half", "all"] = "half"
+    """By default the study's, or `half` if that is `whole`."""
+    rim_mm: Annotated[float, Field(ge=0, le=20)] = 0
+    """Above 0, measure a rim this wide around the mask instead."""
+    classes: Annotated[list[RadiomicClass], Field(min_length=1), Distinct] = list(get_args(RadiomicClass))
+    """pyradiomics' feature classes."""
+    bin_width_hu: Annotated[float, Field(ge=5)] = 25
+    """Width of a grey level."""
+
+    @property
+    def reach_mm(self) -> float:
+        return self.rim_mm
+
+
+class UsersFeatures(ImageFeatures, UsersMethod):
+    views = ("axial", "orthogonal", "volume")
+    seconds_per_nodule = 1
+
+    region: Region = "half"
+    """The mask that your function gets. By default the study's, or `half` if that is `whole`."""
+
+    @property
+    def prefix(self) -> str:
+        return code.parts(self.kind)[1]
+
+    @property
+    def function(self) -> str:
+        return "nodulelab.features.users:per_nodule"
+
+
+class TableFeatures(FeatureSet):
+    """Its function takes the nodule table and these settings."""
+
+    needs_sizes: ClassVar[bool] = False
+
+    @property
+    def needed_columns(self) -> Sequence[str]:
+        return ()
+
+    def for_cohort(self, own_columns: Sequence[str]) -> Self:
+        """These settings, with whatever they leave to the cohort filled in."""
+        return self
+
+
+class Columns(TableFeatures):
+    implemented_by = "nodulelab.features.tables:named_columns"
+
+    kind: Literal["columns"] = "columns"
+    columns: Annotated[list[Annotated[str, AfterValidator(column_name)]], Distinct] | None = None
+    """Columns of the cohort's table, such as age. By default all that you added, but ids, site and scanner."""
+
+    @property
+    def needed_columns(self) -> Sequence[str]:
+        return self.columns or ()
+
+    def for_cohort(self, own_columns: Sequence[str]) -> Self:
+        return self.model_copy(update={"columns": list(own_columns)}) if self.columns is None else self
+
+
+class Size(TableFeatures):
+    implemented_by = "nodulelab.features.tables:log_size"
+    needs_sizes = True
+
+    kind: Literal["size"] = "size"
+
+
+class Acquisition(TableFeatures):
+    implemented_by = "nodulelab.features.tables:acquisition"
+
+    kind: Literal["acquisition"] = "acquisition"
+
+
+class Channel(ImageMethod):
+    """A picture of each crop that a network takes beside the grey one. Its function takes 8-bit images."""
+
+    named_by = "kind"
+
+    kind: str
+    window_hu: Range = (-1000, 400)
+
+
+class Hog(Channel):
+    implemented_by = "nodulelab.features.channels:hog_maps"
+
+    kind: Literal["hog"] = "hog"
+    cell_px: int
+    orientations: int
+
+
+class Lbp(Channel):
+    implemented_by = "nodulelab.features.channels:lbp_maps"
+
+    kind: Literal["lbp"] = "lbp"
+    points: int
+
+
+FEATURE_SETS: tuple[type[FeatureSet], ...] = (Glcm, Glrlm, Radiomics, Columns, Size, Acquisition, UsersFeatures)
+
+
+def feature_set(given: Any) -> FeatureSet:
+    return one_of(given, FEATURE_SETS)
+
+
+def channel(given: Any) -> Channel:
+    return one_of(given, (Hog, Lbp))
+
+
+AnyFeatureSet = Annotated[SerializeAsAny[FeatureSet], BeforeValidator(feature_set)]
