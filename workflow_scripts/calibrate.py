@@ -1,18 +1,16 @@
-from nodulelab.evaluation.predictions import classifier_folds, gather, network_folds, stack_folds
+from nodulelab.evaluation.predictions import gather
+from nodulelab.evaluation.stored import stored_outcomes
+from nodulelab.planning.study import Study
 from nodulelab.runtime.job import job, log
-from nodulelab.storage.files import write_json
+from nodulelab.storage.files import write_json, write_table
 
 with job(snakemake):
-    params = snakemake.params
-    models = {name: network_folds(folders) for name, folders in params.networks.items()}
-    for name, folder in params.classifiers.items():
-        models[name] = classifier_folds(name, f"{folder}/scores.parquet", params.folds)
-    models = {
-        name: stack_folds({member: models[member] for member in members}) for name, members in params.stacks.items()
-    } | models
-    # A stack is the study's declared answer; without one, validation patients choose among all.
-    predictions, choices = gather(models, list(params.stacks) or params.named, params.positive_share)
+    study = Study.model_validate(snakemake.params.study)
+    # Without a primary model, a stack is the study's declared answer.
+    eligible = list(study.stacks) or study.named_models
+    predictions, choices = gather(stored_outcomes(study), eligible, study.positive_share, study.primary)
     for name, reason in choices["unscored"].items():
         log.info("%s is not scored: %s", name, reason)
-    (predictions if params.leaks else predictions.drop(columns="copy")).to_parquet(snakemake.output.predictions)
+    leaks = study.split.leaks
+    write_table(predictions if leaks else predictions.drop(columns="copy"), snakemake.output.predictions, leaks)
     write_json(snakemake.output.choices, choices)

@@ -1,24 +1,35 @@
 from pathlib import Path
 
 from nodulelab.cohorts.cohort import read_cohort
-from nodulelab.runtime.job import job
-from nodulelab.storage import fingerprints
+from nodulelab.cohorts.settings import cohort_format
+from nodulelab.runtime.job import job, log
+from nodulelab.sampling.requirements import Table, usable_columns
 from nodulelab.storage.files import write_json
+from nodulelab.storage.fingerprints import Reading
+from nodulelab.storage.layout import CohortFiles
 
 with job(snakemake):
-    params = snakemake.params
-    cohort = read_cohort(Path(params.path), params.settings, threads=snakemake.threads)
+    params, files = snakemake.params, CohortFiles.named(snakemake.wildcards.cohort)
+    settings, reading = cohort_format(params.settings), Reading(params.path)
+    cohort = read_cohort(Path(params.path), settings, threads=snakemake.threads)
     for name in ("nodules", "excluded", "readings", "locations"):
-        getattr(cohort, name).to_parquet(snakemake.output[name], index=False)
-    sources = fingerprints.record(params.manifest, params.revision, cohort.watched)
+        getattr(cohort, name).to_parquet(files.path(name), index=False)
+    usable = usable_columns(Table(cohort.nodules, cohort.own_columns, cohort.unreadable_columns))
+    if passed_over := sorted(set(cohort.own_columns) - set(usable)):
+        log.info("Free text or readers' scores, and so no features: %s", ", ".join(passed_over[:20]))
     write_json(
-        snakemake.output.summary,
+        files.summary,
         {
-            "format": params.settings["format"],
-            "simulated": "simulate" in params.settings,
+            "format": settings.format,
+            "simulated": settings.simulation is not None,
+            "images": settings.has_images,
+            "volumes": settings.has_volumes,
             "nodules": len(cohort.nodules),
-            "scans": cohort.locations["source"].nunique() if cohort.nodules["has_volume"].any() else 1,
+            "scans": cohort.locations["source"].nunique() if settings.has_volumes else 1,
             "notes": cohort.notes,
-            "fingerprint": sources,
+            "details": cohort.details,
+            "own_columns": usable,
+            "unreadable_columns": cohort.unreadable_columns,
+            "fingerprint": reading.record(files, params.revision, cohort.watched),
         },
     )

@@ -1,11 +1,12 @@
 import pandas as pd
 
 from nodulelab.imaging.cutting import cut_all, shard_of
+from nodulelab.imaging.settings import Crop
 from nodulelab.runtime.job import job, log
 
 with job(snakemake):
-    locations = pd.read_parquet(snakemake.input.locations)
-    shard = shard_of(locations, int(snakemake.wildcards.shard), snakemake.params.shards)
-    crops = cut_all(shard, **snakemake.params.crop)
+    params, locations = snakemake.params, pd.read_parquet(snakemake.input.locations)
+    shard = shard_of(locations, int(snakemake.wildcards.shard), params.shards)
+    crops = cut_all(shard[shard["mask_votes"].notna()] if params.needs_masks else shard, Crop(**params.crop))
     crops.save(snakemake.output.crops)
     log.info("%d crops; %d nodules reach past theirs", len(crops), crops.truncated.sum())

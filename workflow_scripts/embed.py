@@ -1,17 +1,21 @@
-from nodulelab.networks.choice import chosen_variant
+from pathlib import Path
+
 from nodulelab.networks.devices import prepare_device
-from nodulelab.networks.inference import run_stored
-from nodulelab.networks.inputs import stored_portions
-from nodulelab.runtime.job import job
+from nodulelab.networks.fitting import run_network
+from nodulelab.networks.outcomes import Outcome, best_variant
+from nodulelab.networks.pictures import Pictures
+from nodulelab.networks.settings import architecture
+from nodulelab.runtime.job import granted_gpus, job
 from nodulelab.sampling.splits import read_fold
+from nodulelab.storage.files import write_table
 
 with job(snakemake):
-    wildcards, candidates = snakemake.wildcards, snakemake.params.candidates
-    device = prepare_device(snakemake.threads, snakemake.resources.gpu)
+    wildcards, variants = snakemake.wildcards, snakemake.params.variants
     samples = read_fold(snakemake.input.samples, wildcards.repeat, wildcards.fold)
     table = samples[["nodule_id", "copy"]]
-    if name := chosen_variant({name: each["folder"] for name, each in candidates.items()}):
-        settings, weights = candidates[name]["settings"], f"{candidates[name]['folder']}/weights.safetensors"
-        portions = stored_portions(candidates[name]["files"], samples, settings)
-        table = table.join(run_stored(weights, settings, portions, wildcards.network, device)[0])
-    table.to_parquet(snakemake.output.table)
+    if name := best_variant({name: Outcome.read(Path(each["folder"])) for name, each in variants.items()}):
+        pictures = Pictures.from_files(architecture(variants[name]["settings"]), variants[name]["files"])
+        weights = Path(variants[name]["folder"], "weights.safetensors")
+        device = prepare_device(snakemake.threads, granted_gpus(snakemake))
+        table = table.join(run_network(weights, pictures, samples, wildcards.network, device)[0])
+    write_table(table, snakemake.output.table, snakemake.params.leaks)

@@ -1,18 +1,30 @@
 import pandas as pd
 
+from nodulelab.classifiers.settings import classifier
 from nodulelab.classifiers.storage import load_fits
 from nodulelab.evaluation.importance import importance
-from nodulelab.features.tables import read_features
+from nodulelab.features.sets import StoredFeatures
+from nodulelab.features.settings import Inputs
 from nodulelab.runtime.job import job
-from nodulelab.storage.files import read_json
+from nodulelab.storage.files import write_table
+from nodulelab.storage.layout import StudyFiles
 
 with job(snakemake):
-    params, scored = snakemake.params, read_json(snakemake.input.choices)["models"]
-    losses = []
-    if candidates := [name for name in params.classifiers if name in scored and name != "size"]:
-        model = max(candidates, key=lambda name: (params.set_counts[name], scored[name]["validation_auc"]))
-        fits = load_fits(f"{params.classifiers[model]}/fits.skops")
-        for (fold, fit), path in zip(fits.items(), snakemake.input.tables, strict=True):
-            found = importance(fit["pipeline"], read_features(path, [])[0], fit["columns"], params.seed)
-            losses.append(found.assign(model=model, fold=fold))
-    pd.concat(losses or [pd.DataFrame()], ignore_index=True).to_parquet(snakemake.output.importance)
+    params, files = snakemake.params, StudyFiles.named(snakemake.wildcards.study)
+    choices, losses = files.choices, []
+    scored = choices["models"]
+    if candidates := [name for name in params.models if name in scored]:
+        model = max(
+            candidates,
+            key=lambda name: (
+                name == choices["put_forward"],
+                len(params.inputs[name]["names"]),
+                scored[name]["validation_auc"],
+            ),
+        )
+        features = StoredFeatures(Inputs(**params.inputs[model]))
+        fits = load_fits(files.classifier(model).fits, classifier(params.models[model]))
+        for fold in (fold for fold in features.folds if fold.name in fits):
+            found = importance(fits[fold.name]["pipeline"], *features.table(fold), params.seed)
+            losses.append(found.assign(model=model, fold=fold.name))
+    write_table(pd.concat(losses or [pd.DataFrame()], ignore_index=True), snakemake.output.importance, params.leaks)

@@ -3,6 +3,7 @@ import pandas as pd
 from nodulelab.evaluation.projection import projection
 from nodulelab.runtime.job import job
 from nodulelab.sampling.splits import read_fold
+from nodulelab.storage.files import write_table
 
 with job(snakemake):
     samples = read_fold(snakemake.input.samples, 0, 0)
@@ -10,4 +11,4 @@ with job(snakemake):
         projection(pd.read_parquet(path), samples, snakemake.params.seed).assign(network=network)
         for network, path in zip(snakemake.params.tsne, snakemake.input.embeddings, strict=True)
     ]
-    pd.concat(points or [pd.DataFrame()], ignore_index=True).to_parquet(snakemake.output.tsne)
+    write_table(pd.concat(points or [pd.DataFrame()], ignore_index=True), snakemake.output.tsne, snakemake.params.leaks)

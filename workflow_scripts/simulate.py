@@ -1,8 +1,7 @@
 from pathlib import Path
 
+from nodulelab.methods import code
 from nodulelab.runtime.job import job
-from nodulelab.simulation import lidc, luna16
 
 with job(snakemake):
-    write = {"lidc": lidc.write_cohort, "luna16": luna16.write_cohort}[snakemake.params.format]
-    write(Path(snakemake.output.folder), **snakemake.params.simulate)
+    code.load(snakemake.params.simulator)(Path(snakemake.output.folder), **snakemake.params.simulate)

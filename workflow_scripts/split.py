@@ -1,22 +1,29 @@
 import pandas as pd
 
 from nodulelab.runtime.job import job, log
+from nodulelab.sampling.development import development_samples
 from nodulelab.sampling.labels import select
 from nodulelab.sampling.ratings import with_ratings
+from nodulelab.sampling.settings import Balance, Labels, Split
 from nodulelab.sampling.splits import make_splits
+from nodulelab.storage.files import write_table
 
 with job(snakemake):
-    params = snakemake.params
-    nodules = pd.read_parquet(snakemake.input.nodules[0])
-    selection = select(nodules, params.labels)
+    params, nodules = snakemake.params, pd.read_parquet(snakemake.input.nodules[0])
+    rule, split, balance = Labels(**params.labels), Split(**params.split), Balance(**params.balance)
+    selection = select(nodules, rule)[["nodule_id", "patient_id", "label", "reason"]].astype({"label": "Int64"})
     for reason, count in selection["reason"].value_counts().items():
         log.info("Left out, %s: %d", reason, count)
     taken = selection[selection["reason"].isna()]
-    splits, samples = make_splits(taken, params.labels["classes"], params.split, params.balance, params.seed)
     log.info("Nodules by class: %s", taken["label"].astype(int).value_counts().sort_index().to_dict())
-    selection = selection[["nodule_id", "patient_id", "label", "reason"]].astype({"label": "Int64"})
-    selection.to_parquet(snakemake.output.selection)
-    splits.to_parquet(snakemake.output.splits)
+    splits, samples = make_splits(taken, rule.classes, split, balance, params.seed, params.needs_validation)
+    rows = {"samples": samples, "development": development_samples(splits, balance, params.seed)}
     if params.learn_from_ratings:
-        samples = with_ratings(samples, nodules, params.labels["rating_3"])
-    samples.to_parquet(snakemake.output.samples)
+        rows = {name: with_ratings(table, nodules, rule.rating_3) for name, table in rows.items()}
+        # One hold-out's test patients lend no ratings to the exported fit either.
+        untested = set(selection["patient_id"]) - set(splits["patient_id"]) | set(
+            splits.query("role != 'test'")["patient_id"]
+        )
+        rows["development"] = rows["development"].query("patient_id in @untested")
+    for name, table in {"selection": selection, "splits": splits, **rows}.items():
+        write_table(table, snakemake.output[name], split.leaks)

@@ -1,8 +1,7 @@
 from pathlib import Path
 
-from nodulelab.networks.hub import FILE, fetch_weights
+from nodulelab.networks.hub import fetch_weights
 from nodulelab.runtime.job import job
 
 with job(snakemake):
-    target = Path(snakemake.output.weights)
-    target.write_bytes(fetch_weights(f"\nWithout a network, copy its {FILE} to {target}."))
+    fetch_weights(snakemake.wildcards.weights, Path(snakemake.output.weights))

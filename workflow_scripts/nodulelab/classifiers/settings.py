@@ -8,8 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from nodulelab.methods import code
 from nodulelab.methods.method import Method, UsersMethod, one_of
-from nodulelab.methods.settings import Count, Positive, plain
+from nodulelab.methods.settings import Count, Positive, Settings, plain
 
+# The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
 Counts = Annotated[list[Count], Field(min_length=1)]
 Amounts = Annotated[list[Positive], Field(min_length=1)]
 
@@ -87,9 +89,13 @@ class DecisionTree(Classifier):
     implemented_by = "sklearn.tree:DecisionTreeClassifier"
 
     classifier: Literal["decision_tree"] = "decision_tree"
-    max_depth: Counts = [3, 5, 8]
+    max_depth: # The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
+Counts = [3, 5, 8]
     """Levels of the tree."""
-    min_samples_leaf: Counts = [5, 20]
+    min_samples_leaf: # The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
+Counts = [5, 20]
     """Rows in a leaf."""
 
 
@@ -107,7 +113,9 @@ class Knn(Classifier):
     pairwise = True
 
     classifier: Literal["knn"] = "knn"
-    n_neighbors: Counts = [5, 15, 45]
+    n_neighbors: # The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
+Counts = [5, 15, 45]
     """At most the training rows."""
 
     def build(self, settings: Mapping[str, Any], seed: int, rows: int) -> Any:
@@ -120,16 +128,22 @@ class Adaboost(Classifier):
     slowness = 0.8
 
     classifier: Literal["adaboost"] = "adaboost"
-    n_estimators: Counts = [25, 100]
+    n_estimators: # The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
+Counts = [25, 100]
     """Trees."""
 
 
 class Forest(Classifier):
     slowness = 0.8
 
-    n_estimators: Counts = [200]
+    n_estimators: # The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
+Counts = [200]
     """Trees."""
-    min_samples_leaf: Counts = [1, 5]
+    min_samples_leaf: # The name of the fit on all development patients, beside the folds' names.
+ALL_PATIENTS = "all"
+Counts = [1, 5]
     """Rows in a leaf."""
 
 
@@ -153,6 +167,13 @@ class RatingTrees(Forest):
     classifier: Literal["rating_trees"] = "rating_trees"
 
 
+class Ensemble(Classifier):
+    implemented_by = "nodulelab.classifiers.ensemble:Ensemble"
+    slowness = 1
+
+    classifier: Literal["ensemble"] = "ensemble"
+
+
 class UsersClassifier(Classifier, UsersMethod):
     slowness = 0.8
 
@@ -166,7 +187,7 @@ class UsersClassifier(Classifier, UsersMethod):
 
 
 CLASSIFIERS: tuple[type[Classifier], ...] = (
-    *(SvmRbf, SvmLinear, Logistic, DecisionTree, NaiveBayes, Knn, Adaboost),
+    *(Ensemble, SvmRbf, SvmLinear, Logistic, DecisionTree, NaiveBayes, Knn, Adaboost),
     *(RandomForest, ExtraTrees, RatingTrees, UsersClassifier),
 )
 
@@ -176,3 +197,12 @@ def classifier(given: Any) -> Classifier:
 
 
 AnyClassifier = Annotated[SerializeAsAny[Classifier], BeforeValidator(classifier)]
+
+
+class Tuning(Settings):
+    """How one model of a study is tuned. A model that is exported fold by fold keeps every fit."""
+
+    nested: bool
+    cross_validation: int
+    seed: int
+    keeps_every_fit: bool

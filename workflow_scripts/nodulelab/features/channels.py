@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from skimage.draw import line
 from skimage.feature import local_binary_pattern
-from skimage.feature._hoghistogram import hog_histograms
 
+from nodulelab.features.settings import Channel, Hog, Lbp
 from nodulelab.imaging.crops import ORIGINAL, Crops
 
 
@@ -22,19 +22,26 @@ def _strokes(cell_px: int, orientations: int, top: int) -> np.ndarray:
     return strokes
 
 
-def hog_maps(grey: np.ndarray, *, cell_px: int, orientations: int) -> np.ndarray:
+def _histograms(image: np.ndarray, cell_of: np.ndarray, orientations: int) -> np.ndarray:
+    """The gradient's magnitude, summed by cell and unsigned orientation. `cell_of` numbers each pixel's cell."""
+    by_row, by_column = np.zeros((2, *image.shape))
+    by_row[1:-1], by_column[:, 1:-1] = image[2:] - image[:-2], image[:, 2:] - image[:, :-2]
+    by_row, by_column = (gradient[: len(cell_of), : len(cell_of)] for gradient in (by_row, by_column))
+    degrees = np.rad2deg(np.arctan2(by_row, by_column)) % 180
+    bins = cell_of * orientations + (degrees * orientations // 180).astype(int) % orientations
+    return np.bincount(bins.ravel(), np.hypot(by_row, by_column).ravel(), (cell_of.max() + 1) * orientations)
+
+
+def hog_maps(grey: np.ndarray, settings: Hog) -> np.ndarray:
     """The picture of `skimage.feature.hog(grey / 255, visualize=True)`, whose scale is thus fixed.
 
     That function spends most of its time drawing the same lines again; here they are drawn once.
     """
-    count, size, _ = grey.shape
-    cells = size // cell_px
-    histograms = np.zeros((count, cells, cells, orientations))
-    by_row, by_column = np.zeros((2, size, size))
-    for image, histogram in zip(grey, histograms, strict=True):
-        scaled = image / 255
-        by_row[1:-1], by_column[:, 1:-1] = scaled[2:] - scaled[:-2], scaled[:, 2:] - scaled[:, :-2]
-        hog_histograms(by_column, by_row, cell_px, cell_px, size, size, cells, cells, orientations, histogram)
+    count, cell_px, orientations = len(grey), settings.cell_px, settings.orientations
+    cells = grey.shape[1] // cell_px
+    cell_of = np.arange(cells**2).reshape(cells, cells).repeat(cell_px, 0).repeat(cell_px, 1)
+    sums = [_histograms(image / 255, cell_of, orientations) for image in grey]
+    histograms = np.reshape(sums, (count, cells, cells, orientations)) / cell_px**2
     drawn = np.tensordot(histograms.astype(np.float32), _strokes(cell_px, orientations, cell_px).astype(np.float32), 1)
     maps = np.zeros(grey.shape, np.float32)
     side = cells * cell_px
@@ -42,20 +49,16 @@ def hog_maps(grey: np.ndarray, *, cell_px: int, orientations: int) -> np.ndarray
     return maps
 
 
-def lbp_maps(grey: np.ndarray, *, points: int) -> np.ndarray:
+def lbp_maps(grey: np.ndarray, settings: Lbp) -> np.ndarray:
     """Plain codes at radius 1, scaled to 0..1."""
     maps = np.empty(grey.shape, np.float32)
     for image, codes in zip(grey, maps, strict=True):
-        codes[:] = local_binary_pattern(image, points, 1) / (2**points - 1)
+        codes[:] = local_binary_pattern(image, settings.points, 1) / (2**settings.points - 1)
     return maps
 
 
-CHANNELS: dict[str, Callable[..., np.ndarray]] = {"hog": hog_maps, "lbp": lbp_maps}
-
-
-def channel_maps(crops: Crops, settings: Mapping[str, Any], copy: str = ORIGINAL) -> np.ndarray:
+def channel_maps(crops: Crops, settings: Channel, copy: str = ORIGINAL) -> np.ndarray:
     """Maps shaped like the crops. They come from the turned or mirrored image, since codes change with it."""
-    picture = crops.copy(copy).picture(settings["window_hu"], settings["region"])
+    picture = crops.copy(copy).picture(settings.window_hu, settings.region)
     grey = np.rint(picture * 255).astype(np.uint8).reshape(-1, *picture.shape[2:])
-    arguments = {key: value for key, value in settings.items() if key not in ("kind", "crop", "window_hu", "region")}
-    return CHANNELS[settings["kind"]](grey, **arguments).reshape(picture.shape)
+    return settings.implementation()(grey, settings).reshape(picture.shape)

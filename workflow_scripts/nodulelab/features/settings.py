@@ -9,7 +9,7 @@ from nodulelab.cohorts.names import column_name
 from nodulelab.imaging.settings import ImageMethod, Range, Region
 from nodulelab.methods import code
 from nodulelab.methods.method import Method, UsersMethod, one_of
-from nodulelab.methods.settings import Count
+from nodulelab.methods.settings import Count, Settings
 
 RadiomicClass = Literal["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]
 Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
@@ -28,7 +28,7 @@ class FeatureSet(Method):
 
 
 class ImageFeatures(FeatureSet, ImageMethod):
-    """Its function takes crops and these settings, and returns a row of features for each crop."""
+    """Its function takes crops of one plane or a volume, and these settings, and returns a row for each crop."""
 
     seconds_per_nodule: ClassVar[float] = 0.01
 
@@ -39,12 +39,11 @@ class ImageFeatures(FeatureSet, ImageMethod):
 
     @property
     def function(self) -> str:
+        """What computes the table: for a user's set, the loop that calls their function on each nodule."""
         return self.reference
 
 
 class Texture(ImageFeatures):
-    views = ("axial", "orthogonal")
-
     window_hu: Range = (-1000, 400)
     """By default the study's."""
     levels: Annotated[int, Field(ge=2, le=256)] = 32
@@ -73,7 +72,7 @@ class Glrlm(Texture):
 
 class Radiomics(ImageFeatures):
     implemented_by = "nodulelab.features.radiomic:radiomic"
-    views = ("axial", "volume")
+    views = ("axial", "orthogonal", "volume")
     needs_masks = True
     seconds_per_nodule = 1
 
@@ -100,6 +99,10 @@ class UsersFeatures(ImageFeatures, UsersMethod):
     """The mask that your function gets. By default the study's, or `half` if that is `whole`."""
 
     @property
+    def reach_mm(self) -> float | None:
+        return 0 if self.uses_masks else None
+
+    @property
     def prefix(self) -> str:
         return code.parts(self.kind)[1]
 
@@ -117,6 +120,10 @@ class TableFeatures(FeatureSet):
     def needed_columns(self) -> Sequence[str]:
         return ()
 
+    @property
+    def takes_all_columns(self) -> bool:
+        return False
+
     def for_cohort(self, own_columns: Sequence[str]) -> Self:
         """These settings, with whatever they leave to the cohort filled in."""
         return self
@@ -126,12 +133,16 @@ class Columns(TableFeatures):
     implemented_by = "nodulelab.features.tables:named_columns"
 
     kind: Literal["columns"] = "columns"
-    columns: Annotated[list[Annotated[str, AfterValidator(column_name)]], Distinct] | None = None
+    columns: Annotated[list[Annotated[str, AfterValidator(column_name)]], Field(min_length=1), Distinct] | None = None
     """Columns of the cohort's table, such as age. By default all that you added, but ids, site and scanner."""
 
     @property
     def needed_columns(self) -> Sequence[str]:
         return self.columns or ()
+
+    @property
+    def takes_all_columns(self) -> bool:
+        return self.columns is None
 
     def for_cohort(self, own_columns: Sequence[str]) -> Self:
         return self.model_copy(update={"columns": list(own_columns)}) if self.columns is None else self
@@ -154,9 +165,14 @@ class Channel(ImageMethod):
     """A picture of each crop that a network takes beside the grey one. Its function takes 8-bit images."""
 
     named_by = "kind"
+    seconds_per_nodule: ClassVar[float] = 0.01
 
     kind: str
     window_hu: Range = (-1000, 400)
+
+    @property
+    def prefix(self) -> str:
+        return self.kind
 
 
 class Hog(Channel):
@@ -186,3 +202,13 @@ def channel(given: Any) -> Channel:
 
 
 AnyFeatureSet = Annotated[SerializeAsAny[FeatureSet], BeforeValidator(feature_set)]
+
+
+class Inputs(Settings):
+    """Some of a study's feature sets and embeddings: their `names` in order, and the shards of those on disk."""
+
+    study: str
+    cohort: str
+    names: list[str]
+    features: dict[str, AnyFeatureSet]
+    files: dict[str, list[str]]

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nodulelab.features.settings import Acquisition, Columns, FeatureSet, Size, TableFeatures
 from nodulelab.imaging.crops import ORIGINAL
 
 KEY = ["nodule_id", "copy"]
+ACQUISITION_NAMES = ("manufacturer", "scanner", "site")
+THICKNESS = "slice_thickness_mm"
 
 
 def categories(column: pd.Series) -> pd.Series:
@@ -19,50 +21,58 @@ def categories(column: pd.Series) -> pd.Series:
     ).astype(str)
 
 
-def tabular_features(nodules: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:
-    """The logarithm of the size, or named columns: numbers as they are, and text as one column per value."""
-    kind = settings["kind"]
-    if kind == "size":
-        table = np.log(nodules[["diameter_mm"]].astype(float)).set_axis(["log_diameter"], axis=1)
-    else:
-        named = [nodules[name] for name in settings["columns"]]
-        parts = [
-            column.astype(float)
-            if pd.api.types.is_numeric_dtype(column)
-            else pd.get_dummies(categories(column), prefix=column.name, prefix_sep="=", dtype=float)
-            for column in named
-        ]
-        table = pd.concat(parts, axis=1)
-    return nodules[["nodule_id"]].join(table.add_prefix(f"{kind}_"))
+def _one_hot(column: pd.Series) -> pd.DataFrame:
+    return pd.get_dummies(categories(column), prefix=column.name, prefix_sep="=", dtype=float)
 
 
-def stored_table(paths: Sequence[str]) -> pd.DataFrame:
+def log_size(nodules: pd.DataFrame, settings: Size) -> pd.DataFrame:
+    return np.log(nodules[["diameter_mm"]].astype(float)).set_axis(["log_diameter"], axis=1)
+
+
+def named_columns(nodules: pd.DataFrame, settings: Columns) -> pd.DataFrame:
+    """Numbers as they are, and text as one column per value."""
+    named = nodules[list(settings.needed_columns)]
+    texts = [name for name, kind in named.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
+    numbers = named.drop(columns=texts)
+    plain = pd.DataFrame(numbers.to_numpy(float, na_value=np.nan), numbers.index, numbers.columns)
+    return pd.concat([plain, *(_one_hot(named[name]) for name in texts)], axis=1)
+
+
+def acquisition(nodules: pd.DataFrame, settings: Acquisition) -> pd.DataFrame:
+    """How the scans were made, as far as that differs between them. Site and scanner are names even if numbered."""
+    known = nodules.reindex(columns=[*ACQUISITION_NAMES, THICKNESS])
+    known[THICKNESS] = known[THICKNESS].astype(float).round(2)
+    varying = [name for name in known if known[name].nunique(dropna=False) > 1]
+    # A thickness marks a protocol as a name does, and also has an order.
+    parts = [_one_hot(known[name]) for name in varying] + [known[[THICKNESS]]] * (THICKNESS in varying)
+    return pd.concat([known[[]], *parts], axis=1)
+
+
+def table_features(nodules: pd.DataFrame, settings: TableFeatures) -> pd.DataFrame:
+    return nodules[["nodule_id"]].join(settings.implementation()(nodules, settings).add_prefix(f"{settings.prefix}_"))
+
+
+def stored_table(paths: Sequence[str | Path]) -> pd.DataFrame:
     """One feature set from its shards, copies included."""
-    parts = [part for part in map(pd.read_parquet, paths) if len(part)]
-    return pd.concat([part if "copy" in part else part.assign(copy=ORIGINAL) for part in parts], ignore_index=True)
+    parts = [part if "copy" in part else part.assign(copy=ORIGINAL) for part in map(pd.read_parquet, paths)]
+    return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
 
 
-def concatenate(samples: pd.DataFrame, tables: Mapping[str, pd.DataFrame], features: Mapping[str, Any]) -> pd.DataFrame:
-    """One row per sample, with each column renamed from its set's kind to its set's name.
+def named(table: pd.DataFrame, name: str, settings: FeatureSet | None) -> pd.DataFrame:
+    """A set's table with the set's name before each column. Without `settings` it is an embedding, which has it."""
+    prefix = settings.prefix if settings else name
+    columns = {c: name + c.removeprefix(prefix) for c in table if c.startswith(f"{prefix}_") and c not in KEY}
+    return table[[*(column for column in KEY if column in table), *columns]].rename(columns=columns)
 
-    A set that `features` does not describe is an embedding. `attrs["sets"]` lists each set's columns.
-    """
-    parts, sets = [samples.reset_index(drop=True)], {}
-    for name, table in tables.items():
-        prefix = features[name]["kind"] if name in features else name
+
+def concatenate(samples: pd.DataFrame, sets: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]:
+    """One row per sample with the columns of all the `named` sets, and the list of those columns."""
+    parts = [samples.reset_index(drop=True)]
+    for table in sets.values():
         key = [column for column in KEY if column in table]
-        columns = {c: name + c.removeprefix(prefix) for c in table if c.startswith(f"{prefix}_") and c not in KEY}
-        parts.append(
-            parts[0][key].merge(table, on=key, how="left", validate="m:1")[list(columns)].rename(columns=columns)
-        )
-        sets[name] = list(columns.values())
-    joined = pd.concat(parts, axis=1)
-    joined.attrs = {"sets": sets}
-    return joined
+        parts.append(parts[0][key].merge(table, on=key, how="left", validate="m:1").drop(columns=key))
+    return pd.concat(parts, axis=1), [column for part in parts[1:] for column in part]
 
 
-def read_features(path: str | Path, names: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
-    """A concatenated table and the columns of the named sets; none, if any of those sets is empty."""
-    table = pd.read_parquet(path)
-    sets = table.attrs.pop("sets")
-    return table, [column for name in names for column in sets[name]] if all(sets[name] for name in names) else []
+def has_features(table: pd.DataFrame) -> bool:
+    return not set(table) <= set(KEY)

@@ -1,12 +1,13 @@
 """Directional GLCM and GLRLM features: pyradiomics counts, and many crops share each statistic."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 from radiomics import cMatrices
 
+from nodulelab.features.settings import Glcm, Glrlm, Texture
 from nodulelab.imaging.crops import Crops
 
 ANGLES = (0, 45, 90, 135)
@@ -18,7 +19,7 @@ Statistics = dict[str, np.ndarray]
 
 
 def grey_levels(crops: Crops, window_hu: Sequence[float], levels: int) -> np.ndarray:
-    """Levels 1 to `levels` over a fixed window, for each crop's axial plane."""
+    """Levels 1 to `levels` over a fixed window, for crops of one plane."""
     low, high = window_hu
     plane = crops.image[:, 0].astype(np.float64)
     return np.clip(np.floor((plane - low) * levels / (high - low)), 0, levels - 1).astype(np.int32) + 1
@@ -61,14 +62,13 @@ def runs(grey: np.ndarray, inside: np.ndarray, levels: int) -> np.ndarray:
 
 
 def glcm_statistics(counts: np.ndarray) -> Statistics:
-    """A direction without any pair of pixels gets the values of a uniform region."""
+    """A direction without any pair of pixels has no values."""
     size = counts.shape[-1]
     symmetric = (counts + counts.mT).reshape(*counts.shape[:-2], -1)
-    symmetric[symmetric.sum(-1) == 0, 0] = 1
     i, j = np.indices((size, size), dtype=float).reshape(2, -1)
     apart = np.abs(i - j)
     sums = symmetric @ np.stack([np.ones_like(i), apart**2, apart, 1 / (1 + apart), i, i * i], axis=1)
-    total = sums[..., 0]
+    total = np.where(sums[..., 0] > 0, sums[..., 0], np.nan)
     contrast, dissimilarity, homogeneity, mean, square = np.moveaxis(sums[..., 1:], -1, 0) / total
     asm = np.vecdot(symmetric, symmetric) / total**2
     variance = square - mean**2
@@ -79,7 +79,7 @@ def glcm_statistics(counts: np.ndarray) -> Statistics:
         "asm": asm,
         "energy": np.sqrt(asm),
         # For a symmetric matrix, the contrast is twice the variance less twice the covariance.
-        "correlation": 1 - np.divide(contrast, 2 * variance, out=np.zeros_like(mean), where=variance > 1e-9),
+        "correlation": 1 - np.divide(contrast, 2 * variance, out=0 * mean, where=variance > 1e-9),
     }
 
 
@@ -108,9 +108,7 @@ def glrlm_statistics(counts: np.ndarray) -> Statistics:
 
 def _table(
     crops: Crops,
-    window_hu: Sequence[float],
-    region: str,
-    levels: int,
+    settings: Texture,
     count: Callable[[np.ndarray, np.ndarray], np.ndarray],
     statistics: Callable[[np.ndarray], Statistics],
     directions: Sequence[str],
@@ -118,25 +116,19 @@ def _table(
     blocks = []
     for start in range(0, len(crops), BLOCK):
         block = crops[start : start + BLOCK]
-        pairs = zip(grey_levels(block, window_hu, levels), block.regions(region)[:, 0], strict=True)
+        levels = grey_levels(block, settings.window_hu, settings.levels)
+        pairs = zip(levels, block.regions(settings.region)[:, 0], strict=True)
         found = statistics(np.stack([count(grey, inside) for grey, inside in pairs]))
         blocks.append(np.hstack(list(found.values())))
     return pd.DataFrame(np.vstack(blocks), columns=[f"{name}_{way}" for name in found for way in directions])
 
 
-def glcm(
-    crops: Crops, *, window_hu: Sequence[float], region: str, levels: int, distances: Sequence[int]
-) -> pd.DataFrame:
-    directions = [f"d{distance}_a{angle}" for distance in distances for angle in ANGLES]
-
-    def count(grey: np.ndarray, inside: np.ndarray) -> np.ndarray:
-        return cooccurrences(grey, inside, levels, distances)
-
-    return _table(crops, window_hu, region, levels, count, glcm_statistics, directions)
+def glcm(crops: Crops, settings: Glcm) -> pd.DataFrame:
+    directions = [f"d{distance}_a{angle}" for distance in settings.distances for angle in ANGLES]
+    count = partial(cooccurrences, levels=settings.levels, distances=settings.distances)
+    return _table(crops, settings, count, glcm_statistics, directions)
 
 
-def glrlm(crops: Crops, *, window_hu: Sequence[float], region: str, levels: int) -> pd.DataFrame:
-    def count(grey: np.ndarray, inside: np.ndarray) -> np.ndarray:
-        return runs(grey, inside, levels)
-
-    return _table(crops, window_hu, region, levels, count, glrlm_statistics, [f"a{angle}" for angle in ANGLES])
+def glrlm(crops: Crops, settings: Glrlm) -> pd.DataFrame:
+    directions = [f"a{angle}" for angle in ANGLES]
+    return _table(crops, settings, partial(runs, levels=settings.levels), glrlm_statistics, directions)

@@ -1,6 +1,7 @@
 """Cuts crops from scans, in native pixels or at a fixed spacing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ import pandas as pd
 from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.scans import AIR_HU, Mask, Scan, nearest
+from nodulelab.imaging.settings import Crop
 from nodulelab.imaging.sources import open_source
 
 BLOCK_VOXELS = 2**16
+CENTRE = ["slice", "row", "column"]
 
 Reader = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -56,14 +59,14 @@ def _spacing(scan: Scan, spacing_mm: float | None) -> np.ndarray:
 
 
 def _resampled(
-    scan: Scan, centre: np.ndarray, mask: Mask | None, size_px: int, spacing_mm: float | None, view: str
+    scan: Scan, centre: np.ndarray, mask: Mask | None, sides: np.ndarray, spacing_mm: float | None, view: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """HU and votes of the crop whose pixel `size_px // 2` lies at the index `centre`."""
+    """HU and votes of the crop whose pixel `sides // 2` lies at the index `centre`."""
     plane = int(nearest(centre[0]))
     in_plane = centre[1:] if spacing_mm else nearest(centre[1:])
     middle = scan.origins[plane] + np.array([0, *in_plane * scan.pixel_mm])
     spacing = _spacing(scan, spacing_mm)
-    lines = [middle[axis] + (np.arange(size_px) - size_px // 2) * spacing[axis] for axis in range(3)]
+    lines = [middle[axis] + (np.arange(side) - side // 2) * spacing[axis] for axis, side in enumerate(sides)]
 
     readers: list[Reader] = [lambda start, stop: scan.read_hu(start, stop) - AIR_HU]
     if mask is not None:
@@ -90,17 +93,17 @@ def _rounded_votes(votes: np.ndarray) -> np.ndarray:
 
 
 def _cut(
-    scan: Scan, centres: np.ndarray, masks: list[Mask | None], size_px: int, spacing_mm: float | None, view: str
+    scan: Scan, centres: np.ndarray, masks: list[Mask | None], sides: np.ndarray, spacing_mm: float | None, view: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Images and votes of several crops of one scan."""
     found: Sequence[Any]
     if view == "axial" and not spacing_mm:
-        voxels, extent = nearest(centres), np.array([1, size_px, size_px])
-        images = scan.squares(voxels, size_px, AIR_HU)[:, None]
+        voxels, extent = nearest(centres), np.array([1, *sides[1:]])
+        images = scan.squares(voxels, int(sides[1]), AIR_HU)[:, None]
         starts = voxels - extent // 2
         found = [mask and _votes_in(mask, starts[row], starts[row] + extent) for row, mask in enumerate(masks)]
     else:
-        crops = [_resampled(scan, *each, size_px, spacing_mm, view) for each in zip(centres, masks, strict=True)]
+        crops = [_resampled(scan, *each, sides, spacing_mm, view) for each in zip(centres, masks, strict=True)]
         images, found = np.stack([crop[0] for crop in crops]), [crop[1] for crop in crops]
     votes = np.zeros(images.shape, np.uint8)
     for row, mask in enumerate(masks):
@@ -122,28 +125,63 @@ def shard_of(locations: pd.DataFrame, shard: int, shards: int) -> pd.DataFrame:
     return locations[pd.factorize(locations["source"])[0] % shards == shard]
 
 
-def cut_all(locations: pd.DataFrame, size_px: int, spacing_mm: float | None, view: str) -> Crops:
-    """The crops of a cohort's locations, in their order. A cohort of patches has only the axial view."""
-    if not locations["has_volume"].any():
-        view = "axial"
-    shape = (len(locations), {"axial": 1, "orthogonal": 3, "volume": size_px}[view], size_px, size_px)
+def _reach_mm(scan: Scan, centre: np.ndarray, mask: Mask) -> np.ndarray:
+    """How far a mask's box extends from the centre along each axis of a crop."""
+    corners = mask.start - 0.5 + np.indices((2, 2, 2)).reshape(3, -1).T * mask.votes.shape
+    middle = np.array([[nearest(centre[0]), *centre[1:]]])
+    return np.abs(scan.in_frame(scan.points(corners) - scan.points(middle))).max(0)
+
+
+@contextmanager
+def _opened(source: str, nodule_id: str) -> Iterator[Scan]:
+    try:
+        yield open_source(source)
+    except UnusableError as error:
+        raise InputError(f"Nodule {nodule_id}: {error}. Replace or remove that scan, and run again.") from error
+
+
+def _as_available(crop: Crop, locations: pd.DataFrame) -> Crop:
+    """A cohort of patches has only the axial view."""
+    return crop if locations["has_volume"].any() else crop.model_copy(update={"view": "axial"})
+
+
+def cut_all(locations: pd.DataFrame, crop: Crop) -> Crops:
+    """The crops of a cohort's locations, in their order."""
+    crop = _as_available(crop, locations)
+    shape, sides = (len(locations), crop.planes, crop.size_px, crop.size_px), np.full(3, crop.size_px)
     image, votes, spacing = np.empty(shape, np.int16), np.zeros(shape, np.uint8), np.empty((len(locations), 3))
-    centres, masks = locations[["slice", "row", "column"]].to_numpy(float), _stored_masks(locations)
+    centres, masks = locations[CENTRE].to_numpy(float), _stored_masks(locations)
+    ids, beyond = locations["nodule_id"].to_numpy(str), np.zeros(len(locations), bool)
     at_once = max(1, BLOCK_VOXELS // int(np.prod(shape[1:])))
     for source, rows in locations.groupby("source").indices.items():
         rows = rows[np.argsort(centres[rows, 0], kind="stable")]
-        try:
-            scan = open_source(str(source))
-            spacing[rows] = _spacing(scan, spacing_mm)
+        with _opened(str(source), ids[rows[0]]) as scan:
+            spacing[rows] = _spacing(scan, crop.spacing_mm)
             for start in range(0, len(rows), at_once):
                 some = rows[start : start + at_once]
-                crops = _cut(scan, centres[some], [masks[row] for row in some], size_px, spacing_mm, view)
+                crops = _cut(scan, centres[some], [masks[row] for row in some], sides, crop.spacing_mm, crop.view)
                 image[some], votes[some] = crops
-        except UnusableError as error:
-            nodule_id = locations["nodule_id"].iloc[rows[0]]
-            raise InputError(f"Nodule {nodule_id}: {error}. Replace or remove that scan, and run again.") from error
+            for row in rows if crop.view == "volume" else ():
+                if mask := masks[row]:
+                    beyond[row] = (_reach_mm(scan, centres[row], mask) > (sides + 1) / 2 * spacing[row]).any()
 
     rim = np.ones(shape[1:], bool)
-    rim[slice(1, -1) if view == "volume" else slice(None), 1:-1, 1:-1] = False
-    too_large = locations["diameter_mm"].to_numpy(float) > size_px * spacing[:, 1:].min(1)
-    return Crops(locations["nodule_id"].to_numpy(str), image, votes, spacing, votes[:, rim].any(1) | too_large)
+    rim[slice(1, -1) if crop.view == "volume" else slice(None), 1:-1, 1:-1] = False
+    too_large = locations["diameter_mm"].to_numpy(float) > crop.size_px * spacing[:, 1:].min(1)
+    return Crops(ids, image, votes, spacing, votes[:, rim].any(1) | too_large | beyond)
+
+
+def cut_around_mask(location: pd.DataFrame, crop: Crop, margin_mm: float) -> Crops:
+    """One nodule on the grid of `crop`, in a crop that holds all of its mask and a margin, however large that is."""
+    crop, ids = _as_available(crop, location), location["nodule_id"].to_numpy(str)
+    centres, (mask,) = location[CENTRE].to_numpy(float), _stored_masks(location)
+    assert mask is not None
+    with _opened(location["source"].item(), ids[0]) as scan:
+        spacing = _spacing(scan, crop.spacing_mm)
+        # Interpolation spreads a mask by up to one voxel of the scan.
+        reach_mm = _reach_mm(scan, centres[0], mask) + _spacing(scan, None) + margin_mm
+        sides = 2 * np.ceil(reach_mm / spacing).astype(int) + 4
+        if crop.view != "volume":
+            sides[:] = sides[1:].max() if crop.view == "axial" else sides.max()
+        image, votes = _cut(scan, centres, [mask], sides, crop.spacing_mm, crop.view)
+    return Crops(ids, image.astype(np.int16), votes, spacing[None], np.zeros(1, bool))

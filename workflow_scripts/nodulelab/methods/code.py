@@ -106,13 +106,15 @@ def _failed_line(error: Exception, reference: str) -> str | None:
 
 
 @contextmanager
-def blamed_on(reference: str, loaded: bool = False) -> Iterator[None]:
+def blamed_on(reference: str, loaded: bool = False, when: bool = True) -> Iterator[None]:
     """Turns whatever a user's code raises into a message with its file and line."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
+        if not when:
+            raise
         line = _failed_line(error, reference) or (whereabouts(reference) if loaded else None)
         advice = " Name what pip should install under 'packages'." if isinstance(error, ModuleNotFoundError) else ""
         raise InputError(

@@ -70,7 +70,7 @@ class Settings(BaseModel):
             return given
         known = cls.model_fields
         if cls.model_config.get("extra") == "forbid" and (unknown := [key for key in given if key not in known]):
-            raise ValueError(" ".join(_unknown(key, given[key], list(known)) for key in unknown))
+            raise ValueError(" ".join(unknown_key(key, given[key], list(known)) for key in unknown))
         return {key: _as_meant(value, known[key].annotation if key in known else Any) for key, value in given.items()}
 
     def dump(self) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class Settings(BaseModel):
         return plain(self.model_dump(mode="json")) | (self.model_extra or {})
 
 
-def _unknown(key: object, value: object, known: list[str]) -> str:
+def unknown_key(key: object, value: object, known: list[str]) -> str:
     after_a_comma = isinstance(key, int) and value is None
     advice = "Is it the end of a number? Use a decimal point." if after_a_comma else suggestion(key, known)
     return f"unknown key '{key}'. {advice}"

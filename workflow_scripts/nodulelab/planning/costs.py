@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nodulelab.features.settings import Channel, ImageFeatures
+from nodulelab.imaging.settings import Crop
+from nodulelab.networks.settings import Architecture
 from nodulelab.storage.files import read_json
 
-Settings = Mapping[str, Any]
-# Pixels of one channel per second on one core, a third or less of what the benchmark measures without bfloat16.
-TRAINING_RATES = {"three_block": 1e6, "autoencoder": 1e6, "multi_crop": 5e5, "compact": 2e5, "pretrained": 3e5}
-SLOWEST_RATE = 1e5
 GPU_GAIN = 5
+WIDEST_EMBEDDING = 1000
 
 
 class Cost(NamedTuple):
@@ -25,18 +25,17 @@ class Size(NamedTuple):
     flat: bool = False
 
     @classmethod
-    def of(cls, summary: str, shards: int = 1) -> "Size":
+    def of(cls, summary: Path, shards: int = 1) -> "Size":
         """A cohort's size, or that of a large shard of it; nothing, as long as the cohort is not read."""
         try:
             known = read_json(summary)
         except (OSError, ValueError):
             known = {}
         share = min(1, 1.5 / shards)
-        return cls(known.get("nodules", 0) * share, known.get("scans", 0) * share, known.get("format") == "patches")
+        return cls(known.get("nodules", 0) * share, known.get("scans", 0) * share, not known.get("volumes", True))
 
-    def megapixels(self, crop: Settings) -> float:
-        planes = 1 if self.flat else {"axial": 1, "orthogonal": 3, "volume": crop["size_px"]}[crop["view"]]
-        return self.nodules * planes * crop["size_px"] ** 2 / 1e6
+    def megapixels(self, crop: Crop) -> float:
+        return self.nodules * (1 if self.flat else crop.planes) * crop.size_px**2 / 1e6
 
 
 def _megabytes(files: Iterable[str | Path]) -> float:
@@ -55,30 +54,25 @@ def of_reading(source: str, threads: int) -> Cost:
     return Cost(3000 + 1000 * threads + 40 * tables + 5 * arrays, 120 + 10 * tables)
 
 
-def of_cropping(size: Size, crop: Settings) -> Cost:
+def of_cropping(size: Size, crop: Crop) -> Cost:
     pixels = size.megapixels(crop)
     return Cost(3000 + 4 * pixels, 15 + size.scans / 6 + pixels / 60)
 
 
-def of_features(size: Size, settings: Settings, copies: int) -> Cost:
-    pixels, seconds = size.megapixels(settings["crop"]), 1 if settings["kind"] == "radiomics" else 0.01
-    maps = (16 + 4 * copies) * pixels if settings["kind"] in ("hog", "lbp") else 0
-    return Cost(1500 + 4 * pixels + size.nodules * copies / 100 + maps, 15 + size.nodules * copies * seconds / 60)
+def of_features(size: Size, method: ImageFeatures | Channel, copies: int) -> Cost:
+    pixels = size.megapixels(method.crop)
+    maps = (16 + 4 * copies) * pixels if isinstance(method, Channel) else 0
+    minutes = size.nodules * copies * method.seconds_per_nodule / 60
+    return Cost(1500 + 4 * pixels + size.nodules * copies / 100 + maps, 15 + minutes)
 
 
-def seconds_per_image(network: Settings) -> float:
-    branches = len(network["channels"].split("+")) if network["architecture"] == "multi_branch" else 1
-    pixels = network.get("input_px", network["crop"]["size_px"]) ** 2
-    return pixels * branches * network.get("depth", 20) / 20 / TRAINING_RATES.get(network["architecture"], SLOWEST_RATE)
-
-
-def of_network(size: Size, network: Settings, copies: int, gpus: int, training: bool) -> Cost:
-    """Training holds its images twice; inference holds a shard of crops and every embedding."""
-    pixels, images = size.megapixels(network["crop"]) * len(network["channels"].split("+")), size.nodules * copies
-    held = 8 * pixels * copies if training else images * network.get("hidden", 512) * 16 / 1e6
-    passes = network["epochs"] * max(images, network["epoch_images"]) if training else 3 * images
-    minutes = passes * seconds_per_image(network) / 60 / (GPU_GAIN if gpus else 1)
-    return Cost(4000 + 2000 * gpus + 4 * pixels + held, 15 + minutes)
+def of_network(size: Size, network: Architecture, copies: int, gpus: int, training: bool) -> Cost:
+    """Images are read from disk as they are needed; inference holds every embedding."""
+    images = size.nodules * copies
+    embeddings = 0 if training else images * WIDEST_EMBEDDING * 16 / 1e6
+    passes = network.epochs * max(images, network.epoch_images) if training else 3 * images
+    minutes = passes * network.seconds_per_image / 60 / (GPU_GAIN if gpus else 1)
+    return Cost(6000 + 2000 * gpus + images / 1000 + embeddings, 15 + minutes)
 
 
 def on_attempt(amount: float, attempt: int) -> int:

@@ -7,155 +7,86 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nodulelab.features.settings import Channel, ImageFeatures, Inputs
 from nodulelab.guards.errors import stop_on
-from nodulelab.planning.settings import Settings, resolve
-
-
-def crop_name(crop: Mapping[str, Any]) -> str:
-    spacing = f"{crop['spacing_mm']}mm" if crop["spacing_mm"] else "native"
-    return f"{crop['view']}-{crop['size_px']}px-{spacing}"
-
-
-def channel_settings(network: Mapping[str, Any]) -> dict[str, Settings]:
-    """The maps that a network takes beside the grey image."""
-    shared = {key: network[key] for key in ("crop", "window_hu", "region")}
-    return {
-        kind: shared
-        | {"kind": kind}
-        | {key.removeprefix(f"{kind}_"): value for key, value in network.items() if key.startswith(f"{kind}_")}
-        for kind in network["channels"].split("+")
-        if kind in ("hog", "lbp")
-    }
-
-
-def uses_masks(entry: Mapping[str, Any]) -> bool:
-    return entry.get("region", "whole") != "whole" or "mask" in entry.get("channels", "")
+from nodulelab.imaging.settings import Crop
+from nodulelab.methods import code
+from nodulelab.networks.settings import Architecture
+from nodulelab.planning.config import resolve
+from nodulelab.planning.study import Study
+from nodulelab.storage.layout import CohortFiles
 
 
 @dataclass(frozen=True)
-class Study:
-    settings: Settings
+class Cached:
+    """A feature set or channel, computed once for all the studies that agree on it and on its copies."""
 
-    def __getitem__(self, key: str) -> Any:
-        return self.settings[key]
+    method: ImageFeatures | Channel
+    copies: list[str]
 
-    @property
-    def leaks(self) -> bool:
-        return self["split"]["protocol"] == "leaking"
-
-    @property
-    def folds(self) -> dict[str, tuple[int, int]]:
-        split = self["split"]
-        folds = range(split["folds"] if split["scheme"] == "kfold" else 1)
-        return {f"r{repeat}f{fold}": (repeat, fold) for repeat in range(split["repeats"]) for fold in folds}
+    @classmethod
+    def of(cls, study: Study, method: ImageFeatures | Channel) -> "Cached":
+        return cls(method, list(study.balance.copies))
 
     @property
-    def variants(self) -> dict[str, Settings]:
-        return {name: variant for variants in self["networks"].values() for name, variant in variants.items()}
-
-    def trained_as(self, variant: str) -> str:
-        """Sweeps that pass through the same settings train them once, under the first name."""
-        variants = self.variants
-        return next(name for name, other in variants.items() if other == variants[variant])
-
-    @property
-    def network_models(self) -> dict[str, list[str]]:
-        """Each network's variants to choose among; every variant of a sweep is also a model of its own."""
-        models: dict[str, list[str]] = {}
-        for name, variants in self["networks"].items():
-            scoring = [variant for variant, settings in variants.items() if settings["architecture"] != "autoencoder"]
-            if scoring:
-                models |= {name: scoring} | {variant: [variant] for variant in scoring}
-        return models
-
-    @property
-    def named_models(self) -> list[str]:
-        """The models that are exported: all but a sweep's single variants."""
-        return [*self["stacks"], *(name for name in self["networks"] if name in self.network_models), *self["models"]]
-
-    def parts(self, model: str) -> Settings:
-        """What scoring with one member of a stack, or with any other single model, takes."""
-        sets = self["models"][model]["features"] if model in self["models"] else [model]
-        networks = {name: self["networks"][name] for name in sets if name in self["networks"]}
-        features = {name: self["features"][name] for name in sets if name not in networks}
-        entries = [*features.values(), *(variant for variants in networks.values() for variant in variants.values())]
-        return {
-            "inputs": sets,
-            "features": features,
-            "networks": {
-                name: {key: {"settings": each, "maps": channel_settings(each)} for key, each in variants.items()}
-                for name, variants in networks.items()
-            },
-            "needs": {
-                "masks": any(map(uses_masks, entries)),
-                "volumes": any(entry["crop"]["view"] != "axial" for entry in entries if "crop" in entry),
-                "size": any(entry["kind"] == "size" for entry in features.values()),
-            },
-        }
-
-    @property
-    def used_sets(self) -> list[str]:
-        return list(dict.fromkeys(name for model in self["models"].values() for name in model["features"]))
-
-    @property
-    def used_features(self) -> dict[str, Settings]:
-        return {name: self["features"][name] for name in self.used_sets if name in self["features"]}
-
-    @property
-    def pictures(self) -> list[Settings]:
-        """Every network and feature set that looks at a crop."""
-        return [entry for entry in (*self.variants.values(), *self.used_features.values()) if "crop" in entry]
-
-    @property
-    def needs(self) -> Settings:
-        """What the cohort must have. A stack does without the members for which it has no masks or sizes."""
-        optional = {"size", *(member for members in self["stacks"].values() for member in members)}
-        required = [model["features"] for name, model in self["models"].items() if name not in optional]
-        kinds = {self["features"][name]["kind"] for sets in required for name in sets if name in self["features"]}
-        return {
-            "columns": [column for entry in self.used_features.values() for column in entry.get("columns", [])],
-            "masks": "required"
-            if "radiomics" in kinds
-            else "optional"
-            if any(map(uses_masks, self.pictures))
-            else None,
-            "size": "size" in kinds,
-            "pairwise": any(model["classifier"] in ("svm_rbf", "knn") for model in self["models"].values()),
-        }
+    def key(self) -> str:
+        text = json.dumps([self.method.dump(), self.copies], sort_keys=True)
+        return f"{self.method.prefix}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 class Plan:
     def __init__(self, config: Mapping[str, Any]) -> None:
-        cohorts, studies = resolve(config)
-        self.studies = {name: Study(settings) for name, settings in studies.items()}
-        self.cohorts = {
-            name: cohort
-            for name, cohort in cohorts.items()
-            if any(name in (study["cohort"], study["external"]) for study in studies.values())
-        }
-        for cohort in self.cohorts.values():
-            if "path" in cohort:
-                cohort["path"] = str(Path(cohort["path"].replace("\\", "/")).expanduser())
-        stop_on(
-            [
-                f"config.cohorts.{name}.path: {Path(cohort['path']).absolute()} does not exist."
-                for name, cohort in self.cohorts.items()
-                if "path" in cohort and not Path(cohort["path"]).exists()
-            ]
-        )
-        self.crops: dict[str, Settings] = {}
-        self.cached: dict[str, tuple[Settings, list[str]]] = {}
+        cohorts, self.studies = resolve(config)
+        used = {name for study in self.studies.values() for name in (study.cohort, study.external)}
+        self.cohorts = {name: cohort for name, cohort in cohorts.items() if name in used}
+        self.methods = [method for study in self.studies.values() for method in study.methods]
+        stop_on(self._missing_files())
+        self.shards = {name: range(cohort.shard_count()) for name, cohort in self.cohorts.items()}
+        self.crops: dict[str, Crop] = {}
+        self.cached: dict[str, Cached] = {}
         for study in self.studies.values():
-            for entry in study.pictures:
-                self.crops[crop_name(entry["crop"])] = entry["crop"]
-                for computed in [entry] if "kind" in entry else channel_settings(entry).values():
-                    self.cached[self.key(study, computed)] = computed, study["balance"]["copies"]
+            self.crops |= {method.crop.name: method.crop for method in study.image_methods}
+            sets = [entry for entry in study.used_features.values() if isinstance(entry, ImageFeatures)]
+            channels = [channel for variant in study.variants.values() for channel in variant.channel_maps.values()]
+            self.cached |= {(each := Cached.of(study, method)).key: each for method in (*sets, *channels)}
 
-    @staticmethod
-    def key(study: Study, settings: Mapping[str, Any]) -> str:
-        """Names a cached feature set or channel after its settings, so that studies which agree share it."""
-        text = json.dumps([settings, study["balance"]["copies"]], sort_keys=True)
-        return f"{settings['kind']}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    def _missing_files(self) -> list[str]:
+        paths = {f"config.cohorts.{name}.path": cohort.path for name, cohort in self.cohorts.items() if cohort.path}
+        paths |= {each.name: file for each in self.methods if (file := code.parts(each.reference)[0]).endswith(".py")}
+        return [
+            f"{key}: {Path(path).absolute()} does not exist." for key, path in paths.items() if not Path(path).exists()
+        ]
 
-    def shards(self, cohort: str) -> range:
-        return range(self.cohorts[cohort]["shards"])
+    def needs_masks(self, cohort: str, crop: str) -> bool:
+        """Whether this crop is of no use for a nodule without a mask."""
+        studies = [study for study in self.studies.values() if study.cohort == cohort]
+        return all(each.needs_masks for study in studies for each in study.image_methods if each.crop.name == crop)
+
+    def crop_files(self, study: Study, crop: Crop) -> list[str]:
+        return [str(CohortFiles.named(study.cohort).crops(crop.name, shard)) for shard in self.shards[study.cohort]]
+
+    def feature_files(self, study: Study) -> dict[str, list[str]]:
+        """The shards of each set that is computed from crops, and those of its copies."""
+        files = CohortFiles.named(study.cohort)
+        return {
+            name: [
+                str(path(entry.crop.name, Cached.of(study, entry).key, shard))
+                for path in (files.features, files.features_of_copies)
+                for shard in self.shards[study.cohort]
+            ]
+            for name, entry in study.used_features.items()
+            if isinstance(entry, ImageFeatures)
+        }
+
+    def inputs(self, study: Study, names: list[str]) -> Inputs:
+        files = {name: paths for name, paths in self.feature_files(study).items() if name in names}
+        features = {name: study.features[name] for name in names if name not in study.networks}
+        return Inputs(study=study.name, cohort=study.cohort, names=names, features=features, files=files)
+
+    def picture_files(self, study: Study, network: Architecture) -> dict[str, list[str]]:
+        """What a network looks at: its crops, and each further channel's maps."""
+        files, shards = CohortFiles.named(study.cohort), self.shards[study.cohort]
+        return {"crops": self.crop_files(study, network.crop)} | {
+            name: [str(files.channels(network.crop.name, Cached.of(study, channel).key, shard)) for shard in shards]
+            for name, channel in network.channel_maps.items()
+        }

@@ -55,8 +55,6 @@ def job(snakemake: Any) -> Iterator[None]:
     locks.announce_job()
     try:
         yield
-        if snakemake.params.get("leaks"):
-            _mark_leaking([path for path in snakemake.output if path.endswith(".parquet")])
     except Exception as error:
         if message := _plain(error):
             log.error("%s%s", ERROR_PREFIX, message)
@@ -65,13 +63,6 @@ def job(snakemake: Any) -> Iterator[None]:
         sys.exit(1)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
     log.info("Done in %.1f s, with at most %.0f MB", time.monotonic() - start, peak_mb)
-
-
-def _mark_leaking(tables: list[str]) -> None:
-    import pandas as pd
-
-    for path in tables:
-        pd.read_parquet(path).assign(protocol="leaking").to_parquet(path)
 
 
 def command(module: str) -> None:

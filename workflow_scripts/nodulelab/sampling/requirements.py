@@ -1,74 +1,119 @@
 """Checks, before anything trains, that a cohort has what a study needs."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
 
 from nodulelab.cohorts.identity import overlap_problems
 from nodulelab.guards import limits
-from nodulelab.guards.errors import bullets, suggestion
+from nodulelab.guards.errors import bullets, stop_on, suggestion
+from nodulelab.sampling.giveaways import giveaways
 from nodulelab.sampling.labels import size_is_known, taken
 from nodulelab.sampling.ratings import READERS_SCORES
+from nodulelab.sampling.settings import Facts, Labels, Needs
+from nodulelab.storage.files import read_json
+from nodulelab.storage.layout import CohortFiles
 
 MOST_CATEGORIES = 20
 ANSWERS = {"label", "ratings", "n_readers", "nodule_id", "patient_id", "scan_id"}
 
 
-def _column_problem(nodules: pd.DataFrame, name: str) -> str | None:
-    if name not in nodules:
-        return f"The cohort has no column '{name}'. {suggestion(name, list(nodules))}"
-    if name in ANSWERS or (name in READERS_SCORES and "n_readers" in nodules):
-        return f"The column '{name}' cannot be a feature: it is an id or the readers' opinion, which a new scan lacks."
-    values = nodules[name].dropna()
-    if values.empty or nodules[name].notna().groupby(nodules["label"]).mean().min() == 0:
-        return f"The column '{name}' is empty for a whole class, so it would give the label away."
-    if pd.api.types.is_numeric_dtype(values):
-        return None
-    words = values[pd.to_numeric(values.str.replace(",", "."), errors="coerce").isna()]
-    if len(words) < len(values) / 2:
-        odd = (words if len(words) else values[values.str.contains(",")]).index[0]
-        return f"The column '{name}' holds numbers, but nodule {nodules['nodule_id'][odd]} has '{values[odd]}'."
-    if values.str.casefold().nunique() > MOST_CATEGORIES:
-        return f"The column '{name}' has {values.nunique()} different texts; a feature may have {MOST_CATEGORIES}."
-    return None
+@dataclass(frozen=True)
+class Table:
+    """A cohort's nodules, its `own_columns`, and why each of its `unreadable` columns is not one of numbers."""
+
+    nodules: pd.DataFrame
+    own_columns: Sequence[str] = ()
+    unreadable: Mapping[str, str] | None = None
+
+    @classmethod
+    def read(cls, files: CohortFiles) -> Self:
+        summary = read_json(files.summary)
+        return cls(files.read("nodules"), summary["own_columns"], summary["unreadable_columns"])
 
 
-def unmet_needs(nodules: pd.DataFrame, needs: Mapping[str, Any]) -> list[str]:
+def _is_an_answer(nodules: pd.DataFrame, name: str) -> bool:
+    return name in ANSWERS or (name in READERS_SCORES and "n_readers" in nodules)
+
+
+def _is_free_text(values: pd.Series) -> bool:
+    return not pd.api.types.is_numeric_dtype(values) and values.dropna().str.casefold().nunique() > MOST_CATEGORIES
+
+
+def usable_columns(table: Table) -> list[str]:
+    """What a study of all columns takes: no notes, names or dates. Numbers with a stray word stay, to be refused."""
+    nodules, unreadable = table.nodules, table.unreadable or {}
+    return [
+        name
+        for name in table.own_columns
+        if not _is_an_answer(nodules, name) and (name in unreadable or not _is_free_text(nodules[name]))
+    ]
+
+
+def _column_problems(nodules: pd.DataFrame, names: Sequence[str], unreadable: Mapping[str, str]) -> list[str]:
+    present = [name for name in names if name in nodules]
+    filled = nodules[present].notna().groupby(nodules["label"]).any().all()
+    problems = []
+    for name in names:
+        if name not in nodules:
+            problems.append(f"The cohort has no column '{name}'. {suggestion(name, list(nodules)[:200])}")
+        elif _is_an_answer(nodules, name):
+            problems.append(
+                f"The column '{name}' cannot be a feature: it is an id or the readers' opinion, which a new scan lacks."
+            )
+        elif not filled[name]:
+            problems.append(f"The column '{name}' is empty for a whole class, so it would give the label away.")
+        elif name in unreadable:
+            problems.append(unreadable[name])
+        elif _is_free_text(nodules[name]):
+            count = nodules[name].nunique()
+            problems.append(f"The column '{name}' has {count} different texts; a feature may have {MOST_CATEGORIES}.")
+    return problems
+
+
+def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, str] | None) -> list[str]:
     """`nodules` are those that the study takes, with its labels."""
-    problems = [problem for name in needs["columns"] if (problem := _column_problem(nodules, name))]
+    problems = _column_problems(nodules, needs.columns, unreadable or {})
     lacking = nodules["nodule_id"][~nodules["has_mask"]].tolist()
-    if needs["masks"] == "required" and len(lacking) == len(nodules):
+    if needs.masks == "required" and len(lacking) == len(nodules):
         problems.append(
-            "This method needs masks, and the cohort has none. Add masks, or use a preset that needs none, "
-            "such as texture_svm."
+            "This method needs masks, and the cohort has none. Add masks, or use a preset that needs none, such as best."
         )
-    elif needs["masks"] and 0 < len(lacking) < len(nodules):
+    elif needs.masks and 0 < len(lacking) < len(nodules):
         problems.append(f"This study uses masks, so every nodule needs one. These have none:\n{bullets(lacking, 10)}")
-    if needs["size"] and not size_is_known(nodules):
+    if needs.size and not size_is_known(nodules):
         problems.append(
             "A model uses size, but the cohort lacks sizes for one class or both. Add masks or a column diameter_mm."
         )
     return problems
 
 
-def size_problems(nodules: pd.DataFrame, needs: Mapping[str, Any]) -> list[str]:
-    if not needs["pairwise"] or len(nodules) <= limits.PAIRWISE_NODULES:
-        return []
-    return [
-        f"svm_rbf and knn compare every pair of nodules, and are limited to {limits.PAIRWISE_NODULES:,}; this study "
-        f"has {len(nodules):,}. Set the cohort's negatives_per_positive, or use svm_linear or logistic."
-    ]
-
-
-def external_problems(
-    training: pd.DataFrame, external: pd.DataFrame, rule: Mapping[str, Any], needs: Mapping[str, Any]
-) -> list[str]:
+def _external_problems(training: pd.DataFrame, external: Table, rule: Labels, needs: Needs) -> list[str]:
     """What keeps a second cohort from being an external test."""
-    nodules = taken(external, rule)
-    if needs["masks"] and training["has_mask"].all():
-        needs = {**needs, "masks": "required"}
-    problems = unmet_needs(nodules, needs)
+    nodules = taken(external.nodules, rule)
+    if needs.masks and training["has_mask"].all():
+        needs = needs.model_copy(update={"masks": "required"})
+    problems = _unmet_needs(nodules, needs, external.unreadable)
     if nodules["label"].nunique() < 2:
         problems.append(f"It needs both classes, and has {nodules['label'].value_counts().to_dict()}.")
-    return overlap_problems(training, external) + [f"External cohort: {problem}" for problem in problems]
+    return overlap_problems(training, external.nodules) + [f"External cohort: {problem}" for problem in problems]
+
+
+def check_study(cohort: Table, external: Sequence[Table], rule: Labels, needs: Needs) -> Facts:
+    """Stops with all that the cohorts lack."""
+    nodules, problems = taken(cohort.nodules, rule), []
+    if needs.all_columns:
+        needs = needs.model_copy(update={"columns": list(dict.fromkeys([*needs.columns, *cohort.own_columns]))})
+        problems += ["The cohort's table has no further columns to learn from."] * (not cohort.own_columns)
+    problems += _unmet_needs(nodules, needs, cohort.unreadable)
+    problems += [] if problems else giveaways(nodules, needs.columns)
+    if needs.pairwise and len(nodules) > limits.PAIRWISE_NODULES:
+        problems.append(
+            f"svm_rbf and knn compare every pair of nodules, and are limited to {limits.PAIRWISE_NODULES:,}; this "
+            f"study has {len(nodules):,}. Set the cohort's negatives_per_positive, or use svm_linear or logistic."
+        )
+    stop_on(problems + [each for other in external for each in _external_problems(cohort.nodules, other, rule, needs)])
+    masks, volumes = bool(nodules["has_mask"].all()), bool(nodules["has_volume"].any())
+    return Facts(sizes=size_is_known(nodules), masks=masks, volumes=volumes)

@@ -67,3 +67,21 @@ class Balance(Settings):
     """Copies to add."""
     copies_of: Literal["all", "positives"] = "all"
     """Which nodules get them."""
+
+
+class Needs(Settings):
+    """What a study's methods need of its cohort."""
+
+    columns: list[str]
+    all_columns: bool
+    masks: Literal["required", "optional"] | None
+    size: bool
+    pairwise: bool
+
+
+class Facts(Settings):
+    """What the nodules that a study takes turn out to have."""
+
+    sizes: bool
+    masks: bool
+    volumes: bool

@@ -1,10 +1,14 @@
 """Small files, and the files under a folder."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_json(path: str | Path) -> Any:
@@ -13,6 +17,16 @@ def read_json(path: str | Path) -> Any:
 
 def write_json(path: str | Path, value: Any) -> None:
     Path(path).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_table(table: "pd.DataFrame", path: str | Path, leaks: bool) -> None:
+    """A table of a study. Under the leaking protocol, each says so."""
+    (table.assign(protocol="leaking") if leaks else table).to_parquet(path)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def files_under(path: str | Path) -> Iterator[str]:
