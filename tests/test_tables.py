@@ -50,6 +50,13 @@ def test_a_table_as_people_save_it(folder, form):
     np.testing.assert_array_equal(nodules[["x", "y", "z", "age"]], [[5.4, 38, -90.5, 61.5], [-2, 30.25, -90, np.nan]])
 
 
+@pytest.mark.parametrize(("encoding", "separator"), [("cp1252", ";"), ("cp1252", ","), ("utf-16", "\t")])
+def test_excels_encodings_find_a_path_with_an_umlaut(folder, encoding, separator):
+    (folder / "s").rename(folder / "Müller")
+    text = CLEAN.replace("s/", "Müller/").replace("007", "Zoé").replace(",", separator).replace("\n", "\r\n")
+    assert from_text(folder, text.encode(encoding))["patient_id"].tolist() == ["Zoé", "NA"]
+
+
 def test_excel_with_a_cover_sheet_and_numeric_ids(folder):
     rows = pd.DataFrame(
         [
@@ -97,7 +104,7 @@ def test_ids_stay_text(tmp_path):
         ),
         (CLEAN.replace(",age", ",nodule_id").replace(",0,", ",0,61.5"), "rows 2, 3 share the nodule_id '61.5'"),
         (CLEAN.replace("s/", "t/"), "2 of 2 nodules cannot be used"),
-        (CLEAN.replace("007", "é").encode("cp1252"), "not UTF-8"),
+        (b"patient_id,image\n\x81\x8d,a", "not text in an encoding that Excel writes"),
         (CLEAN.splitlines()[0], "a header but no rows"),
     ],
 )

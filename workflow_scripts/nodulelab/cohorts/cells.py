@@ -1,46 +1,47 @@
 """A table's cells, which stay text until asked for as numbers, labels or ratings."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from nodulelab.cohorts.decimals import MISSING, Convention, read_numbers, table_convention
 from nodulelab.guards.errors import stop_on
 
-MISSING = {"", "na", "n/a", "nan", "#n/a", "null", "none", "-", "?"}
 NEGATIVE = {"0", "benign", "negative", "no", "false", "non-nodule"}
 POSITIVE = {"1", "malignant", "positive", "yes", "true", "cancer", "nodule"}
+NOT_A_NUMBER = "is not a number. Use one decimal mark throughout, and no units."
+AMBIGUOUS = "could be decimals or thousands. Write thousands without a mark, and decimals with a fourth digit."
 
 
 def as_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The cells' values, and which cells hold something that is no number.
-
-    A column may use decimal points or decimal commas. Where it has both, one of them could
-    be a thousands separator, so the cells with commas count as unreadable.
-    """
-    text = cells.str.replace("\u2212", "-").str.replace("[ \u00a0\u202f'\u2019]", "", regex=True)
-    for thousands, decimal in (",.", ".,"):
-        grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}(\{thousands}\d{{3}})+\{decimal}\d+")
-        if grouped.any():
-            grouped |= text.str.fullmatch(rf"[-+]?\d{{1,3}}(\{thousands}\d{{3}})+")
-            text = text.mask(grouped, text.str.replace(thousands, ""))
-            break
-    if not text.str.contains(".", regex=False).any():
-        text = text.str.replace(",", ".")
-    values = pd.to_numeric(text, errors="coerce").astype(float)
-    values = values.where(np.isfinite(values))
-    return values, values.isna() & ~text.str.lower().isin(MISSING)
+    """The values of one column without its table, and which cells hold something that is no certain number."""
+    numbers = read_numbers(cells.fillna("").to_numpy(object)[:, None])
+    return pd.Series(numbers.values[:, 0], cells.index), pd.Series(numbers.unreadable[:, 0], cells.index)
 
 
 @dataclass
 class Sheet:
-    """`cells` is indexed by the row numbers that a spreadsheet shows. Problems gather until `stop`."""
+    """`cells` is indexed by the row numbers that a spreadsheet shows. Problems gather until `stop`.
+
+    `separator` is empty for a workbook. `renamed` gives the heading of each column that needed a name of its own.
+    """
 
     path: Path
     cells: pd.DataFrame
+    separator: str = ","
+    required: Sequence[str] = ()
+    renamed: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+
+    @cached_property
+    def convention(self) -> Convention:
+        # An id 1.2, or the ratings 3,4, say nothing about decimals.
+        telling = [name for name in self.cells if name != "ratings" and not name.endswith(("_id", "uid"))]
+        return table_convention(self.cells[telling].to_numpy(), self.separator)
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -57,16 +58,21 @@ class Sheet:
         stop_on(self.problems)
 
     def text(self, column: str, required: bool = False) -> pd.Series:
-        cells = self.cells[column] if column in self else pd.Series("", self.cells.index, dtype=str)
+        cells = self.cells[column].astype(str) if column in self else pd.Series("", self.cells.index, dtype=str)
         if required:
             self.problems += [f"{self.where(row)}: {column} is empty." for row in cells.index[cells == ""]]
         return cells
 
     def numbers(self, column: str, required: bool = False, positive: bool = False) -> pd.Series:
-        values, bad = as_numbers(self.text(column))
-        self.complain(
-            column, bad | (required & values.isna()), "is not a number. Use one decimal mark throughout, and no units."
-        )
+        """For sizes and positions, in which a thousand is so rare that a mark in doubt starts decimals."""
+
+        def convention() -> Convention:
+            grouping = "" if column.endswith("_mm") else self.convention.grouping
+            return Convention(".,".replace(grouping, ""), grouping)
+
+        numbers = read_numbers(self.text(column).to_numpy(object)[:, None], convention)
+        values = pd.Series(numbers.values[:, 0], self.cells.index)
+        self.complain(column, values.isna() & (required | numbers.unreadable[:, 0]), NOT_A_NUMBER)
         if positive:
             self.complain(column, values <= 0, "must be above zero.")
         return values

@@ -2,38 +2,48 @@
 
 import importlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from nodulelab.cohorts.classes import class_counts
+from nodulelab.cohorts.columns import FURTHER, Further
 from nodulelab.cohorts.evidence import evidence_problems
-from nodulelab.cohorts.identity import identity_problems
+from nodulelab.cohorts.identity import header_digests, identity_problems
 from nodulelab.cohorts.ledger import Ledger
+from nodulelab.cohorts.repeats import repeated_images, repeated_nodules
 from nodulelab.guards.errors import InputError, bullets, stop_on
 from nodulelab.runtime.job import log
 
 # Imported on demand: each format needs other slow libraries.
 FORMATS = {
+    "features": "nodulelab.cohorts.features",
     "lidc": "nodulelab.cohorts.lidc",
     "luna16": "nodulelab.cohorts.luna16",
     "patches": "nodulelab.cohorts.patches",
     "table": "nodulelab.cohorts.table",
 }
+SHEET_FORMATS = ("features", "table")
 NODULE_COLUMNS = [
     *("nodule_id", "patient_id", "scan_id", "label", "ratings", "x", "y", "z", "diameter_mm", "spacing_mm"),
-    *("slice_thickness_mm", "manufacturer", "centre_hu", "has_mask", "has_volume", "digest"),
+    *("slice_thickness_mm", "manufacturer", "centre_hu", "has_mask", "has_volume", "digest", "header_digest"),
 ]
 PRIVATE_COLUMNS = ["source", "slice", "row", "column", "mask_start", "mask_shape", "mask_votes"]
+# Needed for the checks and their messages, and never stored.
+PASSING_COLUMNS = ["where", "header_patient_id", FURTHER]
 EXCLUDED_COLUMNS = ["nodule_id", "patient_id", "scan_id", "label", "ratings", "kind", "reason", "fault"]
 MOST_FAULTS = 0.2
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """`locations` holds what cropping needs; `readings` each reader's ratings, where the format has them."""
+    """`locations` holds what cropping needs; `readings` each reader's ratings, where the format has them.
+
+    `own_columns` are the sheet's columns that a study of all its columns takes. `unreadable_columns` has the
+    message with which to refuse a column that is mostly numbers, should a study use it.
+    """
 
     nodules: pd.DataFrame
     locations: pd.DataFrame
@@ -43,6 +53,8 @@ class Cohort:
     details: list[str]
     watched: list[str]
     listed: list[str]
+    own_columns: list[str] = field(default_factory=list)
+    unreadable_columns: dict[str, str] = field(default_factory=dict)
 
 
 def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
@@ -51,6 +63,16 @@ def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
     if rows.empty or (len(faults) > MOST_FAULTS * total and faults["scan_id"].nunique() > 1):
         return [f"{len(faults):,} of {total:,} nodules cannot be used:\n{bullets(faults['reason'].tolist(), 50)}"]
     return []
+
+
+def _identity_problems(rows: pd.DataFrame, cohort_format: str) -> list[str]:
+    rows = rows[[*NODULE_COLUMNS, *PRIVATE_COLUMNS, *PASSING_COLUMNS]]
+    if cohort_format == "features":
+        return identity_problems(rows)
+    # An image under two patients would be named a second time for its header.
+    problems = repeated_images(rows) or identity_problems(rows)
+    # The public lists are as they are: several candidates or marks may lie on one spot.
+    return problems + (repeated_nodules(rows) if cohort_format in ("patches", "table") else [])
 
 
 def _announce(cohort: Cohort) -> None:
@@ -66,13 +88,17 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
     """Without `labelled`, as for prediction, bad rows are only listed, however many they are."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if settings["format"] != "table" and not path.is_dir():
+    if settings["format"] not in SHEET_FORMATS and not path.is_dir():
         raise InputError(f"{path} must be a folder for the format {settings['format']}.")
     ledger: Ledger = importlib.import_module(FORMATS[settings["format"]]).read(path, settings, labelled, threads)
     order = {nodule_id: position for position, nodule_id in enumerate(ledger.listed)}
     rows = pd.DataFrame(sorted(ledger.nodules, key=lambda row: order.get(row["nodule_id"], 0)))
-    first = [*NODULE_COLUMNS, *PRIVATE_COLUMNS, "where"]
-    rows = rows.reindex(columns=[*first, *rows.columns.difference(first, sort=False)])
+    further: Further = rows[FURTHER].iloc[0] if FURTHER in rows else Further()
+    names = dict.fromkeys([*NODULE_COLUMNS, *PRIVATE_COLUMNS, *PASSING_COLUMNS, *further.names, *rows])
+    # The copy joins the columns into blocks, without which pandas warns of a wide table.
+    rows = rows.reindex(columns=list(names)).copy()
+    rows["header_patient_id"] = rows["header_patient_id"].fillna("").astype(str)
+    rows["header_digest"] = header_digests(rows)
     excluded = pd.DataFrame(ledger.excluded, columns=EXCLUDED_COLUMNS).astype({"fault": bool, "reason": str})
     for table in (rows, excluded):
         table["label"] = table["label"].astype("Int64")
@@ -80,17 +106,20 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
 
     problems = ledger.problems + evidence_problems(rows, excluded, settings, labelled)
     if labelled:
-        problems += identity_problems(rows) + ([] if problems else _too_many_faults(rows, excluded))
+        faults = [] if problems else _too_many_faults(rows, excluded)
+        problems += _identity_problems(rows, settings["format"]) + faults
     stop_on(problems)
     cohort = Cohort(
-        nodules=rows.drop(columns=[*PRIVATE_COLUMNS, "where"]),
+        nodules=rows.drop(columns=[*PRIVATE_COLUMNS, *PASSING_COLUMNS]),
         locations=rows[["nodule_id", "diameter_mm", "has_volume", *PRIVATE_COLUMNS]],
         excluded=excluded,
         readings=pd.DataFrame(ledger.readings) if ledger.readings else pd.DataFrame(columns=["nodule_id", "reader"]),
-        notes=ledger.notes,
+        notes=ledger.notes + further.notes,
         details=ledger.details,
         watched=ledger.watched,
         listed=ledger.listed,
+        own_columns=further.features,
+        unreadable_columns=further.unreadable,
     )
     _announce(cohort)
     return cohort
