@@ -1,61 +1,34 @@
-"""The classifiers, each behind the same imputation and scaling."""
+"""What every classifier shares: the imputation and scaling before it, and the raw scores after it."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 from sklearn.base import is_regressor
-from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC
-from sklearn.tree import DecisionTreeClassifier
-
-CLASSIFIERS: dict[str, Callable[..., Any]] = {
-    "svm_rbf": partial(SVC, cache_size=600),
-    "svm_linear": partial(LinearSVC, dual=False),
-    "logistic": partial(LogisticRegression, solver="newton-cholesky"),
-    "decision_tree": DecisionTreeClassifier,
-    "naive_bayes": GaussianNB,
-    "knn": partial(KNeighborsClassifier, weights="distance", algorithm="brute"),
-    "adaboost": AdaBoostClassifier,
-    "random_forest": RandomForestClassifier,
-    "extra_trees": ExtraTreesClassifier,
-    "rating_trees": partial(ExtraTreesRegressor, max_features=0.3),
-}
+from sklearn.svm import SVC
 
 
 def preparation() -> Pipeline:
     return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
 
 
-def classifier(name: str, settings: Mapping[str, Any], seed: int, rows: int) -> Any:
-    estimator = CLASSIFIERS[name](**settings)
-    if "random_state" in estimator.get_params():
-        estimator.set_params(random_state=seed)
-    if "n_neighbors" in settings:
-        estimator.set_params(n_neighbors=min(settings["n_neighbors"], rows))
-    return estimator
-
-
 def raw_scores(model: Any, features: np.ndarray) -> np.ndarray:
     """One column like log-odds for two classes, else one per class like log-probabilities."""
     if isinstance(model, Pipeline):
-        return raw_scores(model[-1], model[:-1].transform(features))
-    if isinstance(model, SVC) and model.kernel == "rbf" and len(model.classes_) == 2:
+        return raw_scores(model[-1], model[:-1].transform(features) if len(model) > 1 else features)
+    fixed_rbf = isinstance(model, SVC) and model.kernel == "rbf" and not isinstance(model.gamma, str)
+    if fixed_rbf and len(model.classes_) == 2:
         # libsvm's decision function, by matrix products instead of pair by pair.
         blocks = np.array_split(features, 1 + len(features) // 1000)
         kernels = (rbf_kernel(block, model.support_vectors_, gamma=model.gamma) for block in blocks)
         return np.vstack([kernel @ model.dual_coef_.T for kernel in kernels]) + model.intercept_
     if is_regressor(model):
-        return logit(0.01 + 0.98 * model.predict(features))[:, None]
+        return logit(0.01 + 0.98 * model.predict(features).clip(0, 1))[:, None]
     if hasattr(model, "decision_function"):
         return model.decision_function(features).reshape(len(features), -1)
     if isinstance(model, GaussianNB):

@@ -17,6 +17,7 @@ Grid = Sequence[Mapping[str, Any]]
 Build = Callable[[Mapping[str, Any]], Any]
 # A setting's place in the grid, its raw scores for the queries, and its fitted estimator if that can be stored.
 Trials = Iterator[tuple[int, np.ndarray, Any]]
+Sweep = Callable[[Build, Grid, np.ndarray, np.ndarray, np.ndarray], Trials]
 
 
 def one_by_one(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
@@ -51,6 +52,3 @@ def shared_rounds(build: Build, grid: Grid, features: np.ndarray, targets: np.nd
         for name in ("estimators_", "estimator_weights_", "estimator_errors_"):
             setattr(estimator, name, getattr(longest, name)[: settings["n_estimators"]])
         yield place, raw_scores(estimator, queries), estimator
-
-
-SWEEPS = {"svm_rbf": shared_kernel, "adaboost": shared_rounds}

@@ -5,12 +5,34 @@ are paired, and a patient who is tested in several repeats still counts once.
 """
 
 import warnings
+from statistics import harmonic_mean
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-Draws = dict[str, np.ndarray]
+from nodulelab.evaluation.intervals import Draws
+from nodulelab.evaluation.ranks import rank_columns, score_columns
+from nodulelab.sampling.scores import one_against_rest
+
+Values = dict[str, np.ndarray]
+
+
+def _patients_behind(rows: pd.DataFrame, patients: np.ndarray) -> dict[str, float]:
+    """How many patients each metric rests on, where that is not all of them."""
+    labels, predicted = rows["label"].to_numpy(), rows["predicted"].to_numpy()
+
+    def count(members: np.ndarray) -> int:
+        return max(1, len(np.unique(patients[members])))
+
+    balanced = harmonic_mean([count(labels == label) for label in np.unique(labels)])
+    return {
+        **dict.fromkeys(["auc", "weighted_accuracy"], balanced),
+        **dict.fromkeys(["sensitivity", "average_precision"], count(labels == 1)),
+        "specificity": count(labels == 0),
+        "ppv": count(predicted == 1),
+        "npv": count(predicted == 0),
+    }
 
 
 class Resamples:
@@ -28,7 +50,7 @@ class Resamples:
         ones = np.ones(len(bins), np.float32)
         return csr_array((ones, (bins, patients)), shape=(count, len(self.patients))) @ self.weights
 
-    def _ranking(self, positive: np.ndarray, scores: np.ndarray, patients: np.ndarray, precision: bool) -> Draws:
+    def _ranking(self, positive: np.ndarray, scores: np.ndarray, patients: np.ndarray, precision: bool) -> Values:
         """AUC and average precision. Only the positives' scores matter as cut-offs, highest first."""
         cuts = np.unique(-scores[positive])
         if not len(cuts):
@@ -53,21 +75,20 @@ class Resamples:
         sums, counts = (np.bincount(patients, each, len(self.patients)) for each in (values, None))
         return np.einsum("p,pb->b", sums, self.weights) / np.einsum("p,pb->b", counts, self.weights)
 
-    def _one_repeat(self, rows: pd.DataFrame, positive_share: float, full: bool) -> Draws:
-        patients = self.patients.get_indexer(rows["patient_id"])
+    def _one_repeat(self, rows: pd.DataFrame, patients: np.ndarray, positive_share: float, full: bool) -> Values:
         labels, predicted = rows["label"].to_numpy(int), rows["predicted"].to_numpy(int)
-        if "score_1" in rows:
-            truth = labels[:, None] == np.arange(1, 6)
-            scores = rows[[f"score_{rating}" for rating in range(1, 6)]].to_numpy()
-            areas = [self._ranking(truth[:, k], scores[:, k], patients, False)["auc"] for k in range(5)]
+        scores, ranks = (
+            np.column_stack([rows[name] for name in names(rows)]) for names in (score_columns, rank_columns)
+        )
+        if scores.shape[1] > 1:
+            areas = [self._ranking(*side, patients, False)["auc"] for side in one_against_rest(labels, ranks)]
             return {
-                "auc": np.mean(areas, axis=0),
+                "auc": np.nanmean(areas, axis=0),
                 "accuracy": self._mean((labels == predicted).astype(float), patients),
-                "brier": self._mean(((scores - truth) ** 2).sum(1), patients),
+                "brier": self._mean(((scores - np.eye(5)[labels - 1]) ** 2).sum(1), patients),
             }
-        scores = rows["score"].to_numpy(float)
         tn, fp, fn, tp = self._sums(2 * labels + predicted, patients, 4).astype(float)
-        draws = self._ranking(labels == 1, scores, patients, full)
+        draws = self._ranking(labels == 1, ranks[:, 0], patients, full)
         rates = {"sensitivity": tp / (tp + fn), "specificity": tn / (tn + fp)}
         if not full:
             return draws | rates
@@ -76,18 +97,24 @@ class Resamples:
             draws
             | {"accuracy": (tp + tn) / (tp + tn + fp + fn), "weighted_accuracy": weighted}
             | rates
-            | {"ppv": tp / (tp + fp), "npv": tn / (tn + fn), "brier": self._mean((scores - labels) ** 2, patients)}
+            | {
+                "ppv": tp / (tp + fp),
+                "npv": tn / (tn + fn),
+                "brier": self._mean((scores[:, 0] - labels) ** 2, patients),
+            }
         )
 
-    def draws(self, predictions: pd.DataFrame, positive_share: float = 0.5, full: bool = True) -> Draws:
-        """One model's metrics: folds pooled, repeats averaged, and NaN where one is undefined."""
+    def draws(self, ranked: pd.DataFrame, positive_share: float = 0.5, full: bool = True) -> dict[str, Draws]:
+        """One model's metrics, from its rows of `with_ranks`. Repeats are averaged; what is undefined is NaN."""
+        patients = self.patients.get_indexer(ranked["patient_id"])
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            repeats = [self._one_repeat(rows, positive_share, full) for _, rows in predictions.groupby("repeat")]
-            return {name: np.nanmean([repeat[name] for repeat in repeats], axis=0) for name in repeats[0]}
-
-
-def interval(draws: np.ndarray) -> dict[str, float]:
-    """The value and its 95% percentile interval."""
-    defined = draws[1:][np.isfinite(draws[1:])]
-    low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
-    return {"value": float(draws[0]), "low": float(low), "high": float(high)}
+            repeats = [
+                self._one_repeat(ranked.iloc[rows], patients[rows], positive_share, full)
+                for rows in ranked.groupby("repeat").indices.values()
+            ]
+            means = {name: np.nanmean([repeat[name] for repeat in repeats], axis=0) for name in repeats[0]}
+        behind, everyone = _patients_behind(ranked, patients), len(np.unique(patients))
+        highest = {"brier": 2.0} if "score_1" in ranked else {}
+        return {
+            name: Draws(values, behind.get(name, everyone), highest.get(name, 1.0)) for name, values in means.items()
+        }

@@ -1,16 +1,13 @@
-"""Turns raw scores into probabilities and decisions, as fitted on validation patients."""
+"""Turns raw scores into probabilities and decisions, as fitted on scores of patients who were held out."""
 
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
-# Calibration may flatten a model's scores, but never turns their order round.
-LEAST_SLOPE = 0.05
+from nodulelab.sampling.scores import platt
+
 BLUR_LOG_ODDS = 0.25
-# Twice the log-likelihood that two parameters gain by chance alone, one time in twenty.
-CHANCE_EVIDENCE = 6.0
 
 
 def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> float:
@@ -21,28 +18,12 @@ def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> f
 
 
 def fit_calibration(raw: np.ndarray, labels: np.ndarray, positive_share: float) -> dict[str, float]:
-    """Platt's logistic fit, whose softened targets keep it finite on separable scores. Five classes get none.
-
-    The fit is shrunk towards no change unless the evidence is clear. Otherwise each fold would add
-    its own noise to scores that were right already, and lower the AUC of the pooled folds.
-    """
+    """Platt's logistic fit, and the threshold. Five classes get none."""
     if raw.shape[1] > 1:
         return {}
-    centre, spread = raw.mean(), raw.std() or 1.0
-    design = np.column_stack([(raw[:, 0] - centre) / spread, np.ones(len(raw))])
-    positives, negatives = (labels == 1).sum(), (labels == 0).sum()
-    targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = design @ weights
-        return (np.logaddexp(0, odds) - targets * odds).sum(), design.T @ (expit(odds) - targets)
-
-    fitted = minimize(loss, np.array([1.0, 0]), jac=True, bounds=[(LEAST_SLOPE, None), (None, None)])
-    unchanged = np.array([spread, centre])
-    evidence = 2 * (loss(unchanged)[0] - fitted.fun)
-    slope, intercept = unchanged + (1 - CHANCE_EVIDENCE / max(evidence, CHANCE_EVIDENCE)) * (fitted.x - unchanged)
-    fit = {"slope": float(slope / spread), "intercept": float(intercept - slope * centre / spread)}
-    return fit | {"threshold": _threshold(design @ [slope, intercept], labels, positive_share)}
+    slope, intercept = platt(raw[:, 0], labels)
+    threshold = _threshold(slope * raw[:, 0] + intercept, labels, positive_share)
+    return {"slope": slope, "intercept": intercept, "threshold": threshold}
 
 
 def probabilities(raw: np.ndarray, calibration: Mapping[str, float]) -> dict[str, np.ndarray]:

@@ -5,45 +5,54 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
-from nodulelab.evaluation.bootstrap import interval
+from nodulelab.evaluation.intervals import Z_95, Draws, interval
+from nodulelab.evaluation.overlap import Covariance, inflation
 
-SIZE = "size"
+SIZE, ACQUISITION = BASELINES = ("size", "acquisition")
 COLUMNS = [
     *("family", "model", "reference", "difference", "low", "high", "p_value"),
     *("low_corrected", "high_corrected", "p_corrected"),
 ]
 
 
-def _family(name: str, pairs: Sequence[tuple[str, str]], areas: Mapping[str, np.ndarray]) -> list[list[object]]:
-    """Corrects by the largest standardised deviation in each resample (the max-T method).
+def _largest_deviations(differences: Sequence[Draws]) -> np.ndarray:
+    """In each resample, the largest standardised deviation of any difference (the max-T method).
 
-    Unlike Bonferroni's, this does not count models that agree with each other as separate chances.
+    Unlike Bonferroni's correction, this does not count models that agree with each other as separate chances.
     """
+    drawn = np.array([each.values[1:] for each in differences])
+    drawn = drawn[:, np.isfinite(drawn).all(0)]
+    return (np.abs(drawn - drawn.mean(1, keepdims=True)) / np.maximum(drawn.std(1, keepdims=True), 1e-9)).max(0)
+
+
+def _family(
+    name: str, pairs: Sequence[tuple[str, str]], areas: Mapping[str, Draws], covariance: Covariance
+) -> list[list[object]]:
     if not pairs:
         return []
-    differences = np.array([areas[model] - areas[reference] for model, reference in pairs])
-    observed, drawn = differences[:, 0], differences[:, 1:][:, np.isfinite(differences[:, 1:]).all(0)]
-    errors = np.maximum(drawn.std(1), 1e-12)
-    deviations = np.abs(drawn - observed[:, None]) / errors[:, None]
-    largest = deviations.max(0)
-    reach = np.quantile(largest, 0.95) * errors
-    rows = []
-    for index, pair in enumerate(pairs):
-        value, plain = observed[index], interval(differences[index])
-        p, corrected = (
-            (1 + (null >= abs(value) / errors[index]).sum()) / (1 + len(null)) for null in (deviations[index], largest)
-        )
-        rows.append(
-            [name, *pair, value, plain["low"], plain["high"], p, value - reach[index], value + reach[index], corrected]
-        )
+    # One more than the difference lies between 0 and 2, so it gets an interval like any other metric.
+    shifted = [Draws(1 + areas[a].values - areas[b].values, areas[a].patients, highest=2) for a, b in pairs]
+    largest = _largest_deviations(shifted)
+    least_p = 1 / len(shifted[0].values)
+    critical = max(Z_95, np.quantile(largest, 0.95)) if len(pairs) > 1 else Z_95
+    rows: list[list[object]] = []
+    for pair, draws in zip(pairs, shifted, strict=True):
+        factor = inflation(draws.variance, covariance, *pair)
+        plain, corrected = (np.subtract(interval(draws, factor, z), 1) for z in (Z_95, critical))
+        # The score test, of which Wilson's interval is the inverse.
+        statistic = abs(plain[0]) * np.sqrt(draws.trials(factor))
+        p = max(2 * norm.sf(statistic), least_p)
+        p_corrected = max(p, (largest >= statistic).mean()) if len(pairs) > 1 else p
+        rows.append([name, *pair, *plain, p, *corrected[1:], p_corrected])
     return rows
 
 
-def compare(areas: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Each model against size, and each pair of the others: two families, each corrected in itself."""
-    models = [name for name in areas if name != SIZE]
-    against_size = [(name, SIZE) for name in models if SIZE in areas]
-    between = [(later, earlier) for earlier, later in combinations(models, 2)]
-    rows = _family("against size", against_size, areas) + _family("between models", between, areas)
+def compare(areas: Mapping[str, Draws], covariance: Covariance) -> pd.DataFrame:
+    """Each model against each baseline, and each pair of the others: families that are each corrected in itself."""
+    models = [name for name in areas if name not in BASELINES]
+    families = {f"against {base}": [(name, base) for name in models] for base in BASELINES if base in areas}
+    families["between models"] = [(later, earlier) for earlier, later in combinations(models, 2)]
+    rows = [row for name, pairs in families.items() for row in _family(name, pairs, areas, covariance)]
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -9,8 +9,11 @@ import pandas as pd
 
 from nodulelab.classifiers.catalogue import raw_scores
 from nodulelab.sampling.scores import auc
+from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION
 
 SHUFFLES = 3
+MOST_FAMILIES = 30
+THE_REST = "all other features"
 RADIOMIC_CLASSES = "shape|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
 
 
@@ -19,18 +22,32 @@ def family(column: str) -> str:
     return re.sub(r"(_d\d+)?_a\d+$|_\d{3,}$|=.*", "", re.sub(rf"(_(?:{RADIOMIC_CLASSES}))_.*", r"\1", column))
 
 
+def _groups(table: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Each column's family. Of very many, only those that follow the label best outside the test rows stay apart."""
+    families = pd.Series([family(column) for column in columns], index=list(columns))
+    if families.nunique() <= MOST_FAMILIES:
+        return families.to_numpy()
+    rows = table[table["role"].isin([TRAIN, VALIDATION])]
+    ranks = rows[list(columns)].rank(pct=True)
+    centred = (ranks - ranks.mean()).fillna(0)
+    strength = centred.groupby(rows["label"]).sum().abs().max()
+    strongest = strength.groupby(families).max().nlargest(MOST_FAMILIES - 1).index
+    return families.where(families.isin(strongest), THE_REST).to_numpy()
+
+
 def importance(pipeline: Any, table: pd.DataFrame, columns: Sequence[str], seed: int) -> pd.DataFrame:
-    """The validation AUC that is lost when one family of columns is shuffled."""
-    rows = table[table["role"] == "validation"]
+    """The AUC that one fold's fit loses when a family of columns is shuffled.
+
+    It is measured on the test rows, as only those are never fitted. Nothing is chosen by it.
+    """
+    rows = table[table["role"] == TEST]
     features, labels = rows[list(columns)].to_numpy(float), rows["label"].to_numpy()
-    families = np.array([family(column) for column in columns])
-    rng = np.random.default_rng(seed)
-    intact = auc(labels, raw_scores(pipeline, features))
     losses = []
-    for name in dict.fromkeys(families):
-        shuffled = [np.where(families == name, rng.permutation(features), features) for _ in range(SHUFFLES)]
-        areas = [auc(labels, raw) for raw in np.split(raw_scores(pipeline, np.vstack(shuffled)), SHUFFLES)]
-        losses.append(
-            {"features": str(name), "columns": int((families == name).sum()), "auc_lost": intact - np.mean(areas)}
-        )
-    return pd.DataFrame(losses)
+    if len(np.unique(labels)) > 1:
+        groups, rng = _groups(table, columns), np.random.default_rng(seed)
+        intact = auc(labels, raw_scores(pipeline, features))
+        for name in dict.fromkeys(groups):
+            shuffled = [np.where(groups == name, rng.permutation(features), features) for _ in range(SHUFFLES)]
+            areas = [auc(labels, raw) for raw in np.split(raw_scores(pipeline, np.vstack(shuffled)), SHUFFLES)]
+            losses.append([name, int((groups == name).sum()), intact - np.mean(areas)])
+    return pd.DataFrame(losses, columns=["features", "columns", "auc_lost"])

@@ -1,108 +1,96 @@
-"""Gathers every model's raw scores into calibrated test predictions."""
+"""Gathers every model's raw scores into calibrated test predictions, and says which model leads."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodulelab.evaluation.calibration import decisions, fit_calibration, probabilities
-from nodulelab.evaluation.stacking import fit_stack, stacked
+from nodulelab.evaluation.comparisons import BASELINES
+from nodulelab.evaluation.outcomes import Outcomes, Scored, Unscored, complete, shared_rows
+from nodulelab.evaluation.overlap import overlap_covariance
 from nodulelab.guards.errors import InputError, bullets
-from nodulelab.networks.choice import chosen_variant
-from nodulelab.sampling.scores import SAMPLE_COLUMNS, auc
-from nodulelab.storage.files import read_json
+from nodulelab.sampling.folds import Fold
+from nodulelab.sampling.scores import auc
+from nodulelab.sampling.splits import TEST, VALIDATION
 
-SIZE = "size"
-# A fold's raw scores, with what was chosen for it in `attrs`, or why there are none.
-Folds = dict[str, pd.DataFrame | str]
-
-
-def network_folds(folders: Mapping[str, Mapping[str, str]]) -> Folds:
-    """`folders` gives each fold's variants; the one that validated best there speaks for the network."""
-    folds: Folds = {}
-    for fold, variants in folders.items():
-        if name := chosen_variant(variants):
-            rows = pd.read_parquet(Path(variants[name]) / "scores.parquet")
-            rows.attrs = {"variant": name}
-            folds[fold] = rows
-        else:
-            cause = read_json(Path(next(iter(variants.values()))) / "training.json")["diverged"]
-            folds[fold] = f"it diverged in fold {fold}: {cause}"
-    return folds
+# The model that is, in each fold, the candidate which validated best there.
+CHOSEN = "chosen"
 
 
-def classifier_folds(name: str, path: str, folds: Sequence[str]) -> Folds:
-    scores = pd.read_parquet(path)
-    found = {f"r{r}f{f}": rows for (r, f), rows in scores.groupby(["repeat", "fold"])} if len(scores) else {}
-    lacking = (
-        "sizes are not known for both classes"
-        if name == SIZE
-        else "its features lack masks, sizes or a trained network"
-    )
-    return {fold: found.get(fold, lacking) for fold in folds}
+def _part(rows: pd.DataFrame, role: str) -> tuple[np.ndarray, np.ndarray]:
+    """The labels and raw scores of the rows with one role."""
+    members = rows["role"].to_numpy() == role
+    raw = np.column_stack([rows[name] for name in rows if name.startswith("raw_")])
+    return rows["label"].to_numpy()[members], raw[members]
 
 
-def stack_folds(members: Mapping[str, Folds]) -> Folds:
-    """The weighted sum of those members that were scored in every fold."""
-    usable = {
-        name: folds for name, folds in members.items() if not any(isinstance(rows, str) for rows in folds.values())
+def calibrate(rows: pd.DataFrame, positive_share: float) -> dict[str, Any]:
+    """The `calibration` and `validation_auc` of one fit, from its table of raw scores."""
+    labels, raw = _part(rows, VALIDATION)
+    return {"validation_auc": auc(labels, raw), "calibration": fit_calibration(raw, labels, positive_share)}
+
+
+def _predicted(rows: pd.DataFrame, calibration: Mapping[str, float]) -> dict[str, np.ndarray]:
+    scores = probabilities(_part(rows, TEST)[1], calibration)
+    return scores | {"predicted": decisions(scores, calibration.get("threshold"))}
+
+
+def best_candidate(tables: Mapping[str, pd.DataFrame]) -> str:
+    """The highest AUC on the validation rows that all of one fold's tables share; among equals, the first."""
+    if len(tables) == 1:
+        return next(iter(tables))
+    areas = {name: auc(*_part(rows, VALIDATION)) for name, rows in shared_rows(tables).items()}
+    return max(areas, key=areas.__getitem__)
+
+
+def _scored_or_stop(models: Mapping[str, Outcomes]) -> tuple[dict[str, dict[Fold, Scored]], dict[str, str]]:
+    scored = complete(models)
+    unscored = {
+        name: next(outcome.reason for outcome in folds.values() if isinstance(outcome, Unscored))
+        for name, folds in models.items()
+        if name not in scored
     }
-    joined: Folds = {}
-    for fold in next(iter(members.values())):
-        tables = {name: pd.DataFrame(folds[fold]).sort_values(["nodule_id", "copy"]) for name, folds in usable.items()}
-        if not tables:
-            return {fold: "none of its members was scored"}
-        rows = next(iter(tables.values()))[SAMPLE_COLUMNS]
-        raws, held = (
-            {name: table[["raw_0"]].to_numpy() for name, table in tables.items()},
-            (rows["role"] == "validation").to_numpy(),
-        )
-        weights = fit_stack({name: raw[held] for name, raw in raws.items()}, rows["label"].to_numpy()[held])
-        rows = rows.assign(raw_0=stacked(raws, weights))
-        rows.attrs = {"weights": weights}
-        joined[fold] = rows
-    return joined
-
-
-def _calibrated(rows: pd.DataFrame, positive_share: float) -> tuple[pd.DataFrame, dict[str, Any]]:
-    held, test = rows[rows["role"] == "validation"], rows[rows["role"] == "test"]
-    raw, labels = held.filter(like="raw_").to_numpy(), held["label"].to_numpy()
-    calibration = fit_calibration(raw, labels, positive_share)
-    scores = probabilities(test.filter(like="raw_").to_numpy(), calibration)
-    table = test[["nodule_id", "patient_id", "copy", "repeat", "fold", "label"]].assign(**scores)
-    table["predicted"] = decisions(scores, calibration.get("threshold"))
-    facts = {"validation_auc": auc(labels, raw), "calibration": calibration}
-    return table, facts | rows.attrs
-
-
-def gather(
-    models: Mapping[str, Folds], eligible: Sequence[str], positive_share: float
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Predictions, and what was decided on validation patients. A model that lacks a fold is not scored."""
-    tables, scored, unscored = [], {}, {}
-    for name, folds in models.items():
-        if reasons := [rows for rows in folds.values() if isinstance(rows, str)]:
-            unscored[name] = reasons[0]
-            continue
-        fits = {}
-        for fold, rows in folds.items():
-            table, fits[fold] = _calibrated(rows, positive_share)
-            table.insert(2, "model", name)
-            tables.append(table)
-        scored[name] = {"validation_auc": np.mean([fit["validation_auc"] for fit in fits.values()]), "folds": fits}
     if not scored:
         causes = bullets([f"{name}: {reason}" for name, reason in unscored.items()])
         raise InputError(f"No model could be scored. Try a lower learning_rate.\n{causes}")
+    return scored, unscored
 
-    candidates = [name for name in eligible if name in scored and name != SIZE] or list(scored)
-    winner = max(candidates, key=lambda name: scored[name]["validation_auc"])
+
+def gather(
+    models: Mapping[str, Outcomes], eligible: Sequence[str], positive_share: float, primary: str | None = None
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Predictions, and what was decided without the test patients. A model that lacks a fold is not scored.
+
+    `primary` leads if it was scored. Otherwise the only `eligible` model does, or the choice among several.
+    """
+    scored, unscored = _scored_or_stop(models)
+    candidates = [name for name in eligible if name in scored and name not in BASELINES] or list(scored)[:1]
     winners = {
-        fold: max(candidates, key=lambda name: scored[name]["folds"][fold]["validation_auc"])
-        for fold in scored[winner]["folds"]
+        fold: best_candidate({name: scored[name][fold].rows for name in candidates}) for fold in scored[candidates[0]]
     }
-    choices = {"put_forward": winner, "winner_by_fold": winners, "models": scored, "unscored": unscored}
-    predictions = pd.concat(tables, ignore_index=True)
-    predictions.attrs = {}
-    return predictions, choices
+    leader = primary if primary in scored else candidates[0] if len(candidates) == 1 else CHOSEN
+    if leader == CHOSEN:
+        scored = {
+            CHOSEN: {fold: Scored(scored[name][fold].rows, {"model": name}) for fold, name in winners.items()}
+        } | scored
+
+    tables, raws, described = [], {}, {}
+    for name, folds in scored.items():
+        fits = {fold.name: calibrate(each.rows, positive_share) | dict(each.facts) for fold, each in folds.items()}
+        described[name] = {"validation_auc": np.mean([fit["validation_auc"] for fit in fits.values()]), "folds": fits}
+        parts = [_predicted(each.rows, fits[fold.name]["calibration"]) for fold, each in folds.items()]
+        raws[name] = rows = pd.concat([each.rows for each in folds.values()], ignore_index=True)
+        table = rows.loc[rows["role"] == TEST, ["nodule_id", "patient_id", "copy", "repeat", "fold", "label"]]
+        table.insert(2, "model", name)
+        tables.append(table.assign(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]}))
+
+    choices = {
+        "put_forward": leader,
+        "winner_by_fold": {fold.name: name for fold, name in winners.items()},
+        "models": described,
+        "unscored": unscored,
+        "overlap_covariance": overlap_covariance(raws),
+    }
+    return pd.concat(tables, ignore_index=True), choices

@@ -1,11 +1,12 @@
 """The same predictions within size bands and scanners, and under other label rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from nodulelab.evaluation.bootstrap import Resamples, interval
+from nodulelab.evaluation.bootstrap import Resamples
+from nodulelab.evaluation.intervals import interval
 from nodulelab.sampling.labels import rated_labels, size_is_known
 
 COLUMNS = ["breakdown", "group", "nodules", "positives", "model", "metric", "value", "low", "high"]
@@ -45,8 +46,10 @@ def _groups(nodules: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
             yield "label rule", name, rated_labels(nodules["ratings"], rule)[0].dropna()
 
 
-def subgroups(predictions: pd.DataFrame, nodules: pd.DataFrame, resamples: Resamples) -> pd.DataFrame:
-    """A group with fewer than five nodules of a class is left out."""
+def subgroups(
+    predictions: pd.DataFrame, nodules: pd.DataFrame, resamples: Resamples, inflations: Mapping[str, float]
+) -> pd.DataFrame:
+    """`predictions` have their ranks already. A group with fewer than five nodules of a class is left out."""
     rows = []
     if "score_1" not in predictions:
         tested = predictions.drop_duplicates("nodule_id").set_index("nodule_id")["label"]
@@ -58,5 +61,6 @@ def subgroups(predictions: pd.DataFrame, nodules: pd.DataFrame, resamples: Resam
             relabelled = predictions.assign(label=predictions["nodule_id"].map(labels)).dropna(subset="label")
             for model, scored in relabelled.groupby("model", sort=False):
                 for metric, draws in resamples.draws(scored, full=False).items():
-                    rows.append([breakdown, group, len(labels), positives, model, metric, *interval(draws).values()])
+                    found = interval(draws, inflations[str(model)])
+                    rows.append([breakdown, group, len(labels), positives, model, metric, *found])
     return pd.DataFrame(rows, columns=COLUMNS)

@@ -12,13 +12,43 @@ from nodulelab.imaging.crops import ORIGINAL
 TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")
 # Rows without a label, from which models may learn ratings.
 EXTRA = "extra"
+# With fewer patients in a class, a study has no finding but that it is too small.
+LEAST_PATIENTS = 10
+# In simulations, the variance of an AUC over splits is about this times 0.01 ** 2 * (1 / positives + 1 / negatives).
+SPLIT_VARIANCE = 250
+MOST_REPEATS = 20
 
 
-def assign_folds(groups: pd.Series, labels: pd.Series, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+def patients_by_class(nodules: pd.DataFrame) -> pd.Series:
+    """A patient with nodules of two classes counts in both."""
+    return nodules.groupby("label")["patient_id"].nunique()
+
+
+def repeats_for(nodules: pd.DataFrame, scheme: str = "kfold") -> int:
+    """Enough repeats of a cross-validation that another seed moves the AUC by about 0.01. A hold-out is drawn once."""
+    counts = patients_by_class(nodules)
+    if scheme != "kfold" or len(counts) < 2:
+        return 1
+    # The AUC of five classes is a mean of five, and so steadier.
+    needed = SPLIT_VARIANCE * (1 / counts).mean() * 2 / (len(counts) - 1)
+    return int(np.clip(round(needed), 1, MOST_REPEATS))
+
+
+def most_nodules(counts: np.ndarray) -> int:
+    """Given each patient's number of nodules, the number beyond which one patient would outweigh the others."""
+    return int(max(10, 5 * np.median(counts), 0.05 * counts.sum()))
+
+
+def assign_folds(
+    groups: np.ndarray, labels: np.ndarray, shares: Sequence[float], rng: np.random.Generator
+) -> np.ndarray:
     """Each row's part. Groups go whole, in random order, to the part that most lacks their classes."""
     group, label = pd.factorize(groups, sort=True)[0], pd.factorize(labels, sort=True)[0]
     counts = np.zeros((group.max() + 1, label.max() + 1))
     np.add.at(counts, (group, label), 1)
+    # Or a patient with very many nodules would fill a part alone.
+    sizes = counts.sum(1)
+    counts *= np.minimum(1, most_nodules(sizes) / sizes)[:, None]
     counts /= counts.sum(0)
     order = rng.permutation(len(counts))
     # Those with the rarest class go first, while every part still has room for it.
@@ -33,7 +63,7 @@ def assign_folds(groups: pd.Series, labels: pd.Series, shares: Sequence[float], 
 
 
 def _roles(
-    groups: pd.Series, labels: pd.Series, split: Mapping[str, Any], rng: np.random.Generator
+    groups: np.ndarray, labels: np.ndarray, split: Mapping[str, Any], rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     holdout = split["scheme"] == "holdout"
     test_share = split["test"] if holdout else 1 / split["folds"]
@@ -54,51 +84,69 @@ def balanced(rows: pd.DataFrame, balance: Mapping[str, Any], rng: np.random.Gene
     if balance["downsample"]:
         shuffled = rows.iloc[rng.permutation(len(rows))]
         rows = shuffled.groupby("label").head(rows["label"].value_counts().min()).sort_index()
+    if not balance["copies"]:
+        return rows
     copied = rows if balance["copies_of"] == "all" else rows[rows["label"] >= (1 if rows["label"].min() == 0 else 4)]
     return pd.concat([rows, *(copied.assign(copy=copy) for copy in balance["copies"])], ignore_index=True)
 
 
-def _check(rows: pd.DataFrame, classes: Sequence[int], split: Mapping[str, Any]) -> None:
-    if "role" in rows and rows.groupby("role")["label"].nunique().reindex(ROLES).eq(len(classes)).all():
-        return
+def _described(rows: pd.DataFrame, classes: Sequence[int]) -> str:
     members = [rows[(rows["label"] == label) & (rows["copy"] == ORIGINAL)] for label in classes]
-    counts = "; ".join(
+    return "; ".join(
         f"class {label}: {len(of)} nodules of {of['patient_id'].nunique()} patients"
         for label, of in zip(classes, members, strict=True)
     )
-    if "role" not in rows:
-        raise InputError(f"A study needs every class, but this one has {counts}. Check the labels and the label rule.")
-    scheme = f"{split['folds']} folds" if split["scheme"] == "kfold" else "this hold-out"
-    raise InputError(
-        f"Too few patients for {scheme}: the training, validation and test parts each need every class. There "
-        f"are {counts}."
-    )
+
+
+def _unmet_need(
+    groups: np.ndarray, labels: np.ndarray, roles: np.ndarray, holdout: bool, needs_validation: bool
+) -> str | None:
+    for label in np.unique(labels):
+        train, validation, test = (len(np.unique(groups[(labels == label) & (roles == role)])) for role in ROLES)
+        if needs_validation and not (train and validation and test):
+            return "the training, validation and test parts each need every class"
+        if train + validation < 2:
+            return "a model needs two patients of every class beside those that it is tested on"
+        # Fewer folds would not save a class that is too small in any case, and the report says so.
+        if not test and (holdout or train + validation >= LEAST_PATIENTS):
+            return "each test part needs every class"
+    return None
 
 
 def make_splits(
-    nodules: pd.DataFrame, classes: int, split: Mapping[str, Any], balance: Mapping[str, Any], seed: int
+    nodules: pd.DataFrame,
+    classes: int,
+    split: Mapping[str, Any],
+    balance: Mapping[str, Any],
+    seed: int,
+    needs_validation: bool = True,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each nodule's role in each fold, and the rows that models then get.
 
     The leaking protocol balances first and splits rows instead of patients, so there the two are the same.
+    `needs_validation` says whether any model relies on the validation part by itself; it changes no split.
     """
     originals = nodules[["nodule_id", "patient_id", "label"]].astype({"label": int}).assign(copy=ORIGINAL)
     originals = originals.sort_values("nodule_id", ignore_index=True)
     expected = [0, 1] if classes == 2 else [1, 2, 3, 4, 5]
     if originals["label"].nunique() < classes:
-        _check(originals, expected, split)
-    leaks = split["protocol"] == "leaking"
+        counts = _described(originals, expected)
+        raise InputError(f"A study needs every class, but this one has {counts}. Check the labels and the label rule.")
+    leaks, holdout = split["protocol"] == "leaking", split["scheme"] == "holdout"
     splits, samples = [], []
     for repeat in range(split["repeats"]):
         rng = np.random.default_rng([seed, repeat])
         rows = balanced(originals, balance, rng) if leaks else originals
-        groups = rows.index.to_series() if leaks else rows["patient_id"]
+        groups = np.arange(len(rows)) if leaks else pd.factorize(rows["patient_id"], sort=True)[0]
+        labels = rows["label"].to_numpy()
         # All roles are drawn first, so that studies which balance differently share their splits.
-        for fold, roles in enumerate(list(_roles(groups, rows["label"], split, rng))):
+        for fold, roles in enumerate(list(_roles(groups, labels, split, rng))):
+            if need := _unmet_need(groups, labels, roles, holdout, needs_validation):
+                scheme = "this hold-out" if holdout else f"{split['folds']} folds"
+                raise InputError(f"Too few patients for {scheme}: {need}. There are {_described(rows, expected)}.")
             part = rows.assign(repeat=repeat, fold=fold, role=roles)
-            _check(part, expected, split)
             splits.append(part)
-            training = part["role"] == TRAIN
+            training = roles == TRAIN
             samples += [part] if leaks else [balanced(part[training], balance, rng), part[~training]]
     table = pd.concat(splits, ignore_index=True)
     return table if leaks else table.drop(columns="copy"), pd.concat(samples, ignore_index=True)

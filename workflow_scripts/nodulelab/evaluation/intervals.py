@@ -1,0 +1,50 @@
+"""From a metric's resamples to an interval that stays within its possible values and always has a width."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import norm
+
+Z_95 = float(norm.isf(0.025))
+# Resamples cannot show a kind of patient that the sample lacks, so this much of one is added to every spread.
+UNSEEN_PATIENT = 0.1
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A metric between 0 and `highest`: first on the data as it is, then on each resample. It rests on `patients`."""
+
+    values: np.ndarray
+    patients: float
+    highest: float = 1.0
+
+    @property
+    def value(self) -> float:
+        return float(np.clip(self.values[0], 0, self.highest))
+
+    @property
+    def variance(self) -> float:
+        defined = self.values[1:][np.isfinite(self.values[1:])]
+        return float(defined.var()) if len(defined) else np.nan
+
+    def trials(self, inflation: float) -> float:
+        """The number of independent trials whose share of successes would be as uncertain as this metric."""
+        share, variance = self.value / self.highest, inflation * self.variance / self.highest**2
+        unseen = UNSEEN_PATIENT / self.patients
+        return (share * (1 - share) + unseen) / (variance + unseen / self.patients)
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def interval(draws: Draws, inflation: float = 1.0, z: float = Z_95) -> Interval:
+    """Wilson's score interval, for the resamples' variance times `inflation`."""
+    share, pull = draws.value / draws.highest, z**2 / draws.trials(inflation)
+    centre = (share + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    low, high = np.clip(draws.highest * np.array([centre - reach, centre + reach]), 0, draws.highest)
+    return Interval(draws.value, float(np.minimum(low, draws.value)), float(np.maximum(high, draws.value)))

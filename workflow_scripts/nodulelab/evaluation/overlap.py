@@ -1,0 +1,81 @@
+"""The uncertainty that resampling test patients cannot see, because each of them also trains the other folds.
+
+When two patients each sway the other's score, their errors are correlated. The more a nodule's place among the others
+varies between fits that held it out, the more of its error comes from who happened to train, and that part counts
+twice. For a model that ranks the nodules alike in every fit, nothing is added.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from nodulelab.sampling.scores import one_against_rest, share_below
+from nodulelab.sampling.splits import TEST
+
+# Of a fold's other patients, about this share trains the fit behind a validation score, under either protocol.
+INNER_TRAINING_SHARE = 0.8
+# Counting an error twice can at most double a variance.
+MOST_INFLATION = 2.0
+
+Covariance = Mapping[str, Mapping[str, float]]
+
+
+def _influence(labels: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    """What each row adds to the AUC, times the number of rows."""
+    influence = np.zeros(len(labels))
+    for positive, scores in one_against_rest(labels, raw):
+        if positive.any() and not positive.all():
+            for side, sign in ((positive, 1), (~positive, -1)):
+                places = share_below(scores[side], scores[~side])
+                influence[side] += sign * (places - places.mean()) / side.mean()
+    return influence / raw.shape[1]
+
+
+def _disagreement(rows: pd.DataFrame, fits: np.ndarray, nodules: np.ndarray) -> np.ndarray:
+    """How far each row's influence is from its nodule's mean, scaled so that the squares sum to an AUC's variance."""
+    labels, raw = rows["label"].to_numpy(), rows.filter(like="raw_").to_numpy()
+    influence = np.empty(len(rows))
+    for fit in np.unique(fits):
+        influence[fits == fit] = _influence(labels[fits == fit], raw[fits == fit])
+    looks = np.bincount(nodules)
+    apart = influence - np.bincount(nodules, influence)[nodules] / looks[nodules]
+    return apart / np.sqrt(np.maximum(looks[nodules] - 1, 1) * (looks > 0).sum() * max((looks > 1).sum(), 1))
+
+
+def overlap_covariance(scores: Mapping[str, pd.DataFrame]) -> Covariance:
+    """What to add to the covariance of the models' AUCs, from each one's validation and test scores in all folds."""
+    table = pd.concat(scores.values(), ignore_index=True)
+    fits, nodules, cells = (
+        table.groupby(key).ngroup().to_numpy()
+        for key in (["repeat", "fold"], ["nodule_id", "copy"], ["repeat", "fold", "patient_id"])
+    )
+    ends = np.cumsum([len(rows) for rows in scores.values()])
+    # A patient's nodules err together, so they are summed before they are squared.
+    sums = np.array(
+        [
+            np.bincount(cells[own], _disagreement(table.iloc[own], fits[own], nodules[own]), cells.max() + 1)
+            for own in np.split(np.arange(len(table)), ends[:-1])
+        ]
+    )
+    tested = (table["role"] == TEST).sum() / len(scores) / (fits.max() + 1)
+    training_share = 1 - tested / (nodules.max() + 1)
+    # Fits that share most of their patients show only the rest of what training adds.
+    from_training = sums @ sums.T / (1 - INNER_TRAINING_SHARE * training_share)
+    # How often a pair of patients swaps roles: between repeats, and between the folds of one repeat if it has several.
+    repeats = table["repeat"].nunique()
+    swapped = training_share * (1 - 1 / repeats) + (table["fold"].nunique() > 1) / repeats
+    return {
+        name: dict(zip(scores, row.tolist(), strict=True))
+        for name, row in zip(scores, swapped * from_training, strict=True)
+    }
+
+
+def inflation(variance: float, covariance: Covariance, model: str, reference: str | None = None) -> float:
+    """The factor for the resamples' `variance` of a model's AUC, or of its difference from a reference."""
+    if not covariance or not variance > 0:
+        return 1.0
+    added = covariance[model][model]
+    if reference is not None:
+        added += covariance[reference][reference] - 2 * covariance[model][reference]
+    return float(np.clip(1 + added / variance, 1, MOST_INFLATION))
