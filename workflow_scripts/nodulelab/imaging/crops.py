@@ -1,9 +1,11 @@
 """Crops in HU with their masks, and the pictures that features and networks make of them."""
 
+import struct
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -17,6 +19,39 @@ COPIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "turn180": lambda pixels: np.rot90(pixels, 2, (-2, -1)),
     "mirror": lambda pixels: pixels[..., ::-1],
 }
+# The fixed part of what precedes each member of a zip file. It ends with the lengths of the two parts that vary.
+ZIP_HEADER = struct.Struct("<26xHH")
+
+
+class StoredArray:
+    """One array of an .npz file, read only where it is indexed.
+
+    Each indexing maps the file anew, so that neither the pages once read nor an open file stay with the process.
+    """
+
+    def __init__(self, path: str | Path, key: str) -> None:
+        self.path, self.key = path, key
+        with zipfile.ZipFile(path) as archive, Path(path).open("rb") as file:
+            member = archive.getinfo(f"{key}.npy")
+            with archive.open(member) as array:
+                np.lib.format.read_magic(array)
+                self.shape, self.fortran_order, self.dtype = np.lib.format.read_array_header_1_0(array)
+                header_bytes = array.tell()
+            file.seek(member.header_offset)
+            name_and_extra = ZIP_HEADER.unpack(file.read(ZIP_HEADER.size))
+            self.offset = file.tell() + sum(name_and_extra) + header_bytes
+        self.can_be_mapped = member.compress_type == zipfile.ZIP_STORED and all(self.shape)
+
+    def mapped(self) -> np.ndarray:
+        """The whole array. Writing to it does not change the file."""
+        if not self.can_be_mapped:
+            with np.load(self.path) as arrays:
+                return arrays[self.key]
+        order: Literal["C", "F"] = "F" if self.fortran_order else "C"
+        return np.asarray(np.memmap(self.path, self.dtype, "c", self.offset, self.shape, order))
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.mapped()[rows]
 
 
 @dataclass(frozen=True)
@@ -36,14 +71,15 @@ class Crops:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def save(self, path: str | Path) -> None:
-        # Volumes are mostly air and empty mask; planes are too small for packing to repay its time.
-        write = np.savez_compressed if self.image.shape[1] > 3 else np.savez
-        write(path, **vars(self))
+        """Uncompressed, so that single crops can be read."""
+        np.savez(path, **vars(self))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """The pixels are mapped into memory, and read only when they are used."""
         with np.load(path) as arrays:
-            return cls(**arrays)
+            small = {key: arrays[key] for key in ("nodule_id", "spacing_mm", "truncated")}
+        return cls(image=StoredArray(path, "image").mapped(), mask=StoredArray(path, "mask").mapped(), **small)
 
     def copy(self, name: str) -> Self:
         return replace(self, image=COPIES[name](self.image), mask=COPIES[name](self.mask))

@@ -1,52 +1,115 @@
 """Chooses the GPU or the CPU, and its precision."""
 
 import ctypes
+import itertools
 import os
+import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import torch
 
 from nodulelab.guards.errors import InputError
+from nodulelab.runtime.job import log
+from nodulelab.runtime.locations import CACHE
+from nodulelab.runtime.locks import Lock
 
+DEVICE_FILES = Path("/dev")
+# The values of CUDA_VISIBLE_DEVICES by which users and schedulers hide every GPU.
+HIDDEN = ("", "-1", "NoDevFiles")
+NO_CUDA = "this PyTorch was built without CUDA. Run `nodulelab setup --cuda`, which needs no GPU"
+USE_THE_CPU = "To work on the CPU instead, give the run `--resources gpu=0`."
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def _gpu_trouble() -> str | None:
-    if torch.version.cuda is None:
-        return "this PyTorch was built without CUDA. Run `nodulelab setup --cuda`, which needs no GPU"
+@dataclass(frozen=True)
+class Device:
+    """Where networks run. `why_cpu` says why a GPU that is there is not used, unless that was asked for."""
+
+    place: torch.device
+    why_cpu: str | None = None
+
+
+@cache
+def _least_busy_gpu(count: int) -> int:
+    """Takes the first free seat, going round the GPUs. The seat is held until this process ends."""
+    for seat in itertools.count():
+        lock = Lock(CACHE / "gpus" / f"{socket.gethostname()}-{seat}.lock", "a GPU")
+        if count < 2 or lock.try_to_acquire():
+            break
+        lock.release()
+    return seat % max(count, 1)
+
+
+def _cannot_use(cause: str) -> InputError:
+    return InputError(f"This job cannot use its GPU: {cause}.\n{USE_THE_CPU}")
+
+
+def _gpu() -> Device:
+    place = torch.device("cuda", _least_busy_gpu(torch.cuda.device_count()))
     try:
-        torch.ones(1, device="cuda").add(1).item()
+        torch.cuda.set_device(place)
+        torch.ones(1, device=place).add(1).item()
     except RuntimeError as error:
-        cause = str(error).strip().splitlines()[0]
-        return f"{cause} Check that `nvidia-smi` works on this node and supports CUDA {torch.version.cuda}"
-    return None
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise _cannot_use(
+            f"{cause}. Check with `nvidia-smi` that GPU {place.index} works, has free memory and supports CUDA "
+            f"{torch.version.cuda}; CUDA_VISIBLE_DEVICES chooses among several"
+        ) from error
+    torch.backends.cudnn.deterministic = True
+    return Device(place)
 
 
-def prepare_device(threads: int, gpus: int = 0) -> torch.device:
-    """The GPU if one works. If the job asked for `gpus`, or its scheduler named one, nothing else will do."""
-    torch.set_num_threads(threads)
-    trouble = _gpu_trouble()
-    if trouble is None:
-        torch.backends.cudnn.deterministic = True
-        return torch.device("cuda")
-    if gpus or os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles"):
-        raise InputError(
-            f"This job was given a GPU and cannot use it: {trouble}.\n"
-            "To work on the CPU instead, unset CUDA_VISIBLE_DEVICES and give the run `--resources gpu=0`."
-        )
+def _cpu(why: str | None = None) -> Device:
+    if why:
+        log.warning("Working on the CPU: %s.", why)
     if sys.platform == "linux":
         # glibc hands large blocks back to the system at once, and every batch then faults them in anew.
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
         ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
-    return torch.device("cpu")
+    return Device(torch.device("cpu"), why)
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
+def prepare_device(threads: int, gpus: int | None = None) -> Device:
+    """The CPU for `gpus` of 0, a GPU for more, and for None a GPU if there is one.
+
+    A GPU that fails stops the job, since the folds of one study must not differ in their device.
+    """
+    torch.set_num_threads(threads)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if gpus == 0 or (gpus is None and visible in HIDDEN):
+        return _cpu()
+    required = bool(gpus or visible)
+    if not (required or torch.cuda.device_count() or any(DEVICE_FILES.glob("nvidia[0-9]*"))):
+        return _cpu()
+    if torch.version.cuda is not None:
+        return _gpu()
+    if required:
+        raise _cannot_use(NO_CUDA)
+    return _cpu(f"there is a GPU, but {NO_CUDA}")
+
+
+@contextmanager
+def gpu_memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # CUDA's own libraries report it in their own words, past PyTorch's allocator.
+        signs = ("CUDA error: out of memory", "STATUS_ALLOC_FAILED")
+        if not isinstance(error, torch.OutOfMemoryError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise InputError(
+            "The GPU ran out of memory. Let fewer jobs share it with `--resources gpu=1`, or lower the network's "
+            f"batch_size.\n{USE_THE_CPU}"
+        ) from error
+
+
+def has_bfloat16(place: torch.device) -> bool:
+    """Whether the processor has it; emulated, it is slower than float32."""
+    if place.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
-
-
-def half_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the processor has it; emulated, it is slower than float32."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -1,48 +1,96 @@
 """An architecture with its input scaling and its output layer, and running it on images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nodulelab.networks.architectures import ARCHITECTURES
-from nodulelab.networks.views import Views, eight_sides
+from nodulelab.guards.errors import InputError
+from nodulelab.methods.code import blamed_on, whereabouts
+from nodulelab.networks.devices import gpu_memory_explained, has_bfloat16
+from nodulelab.networks.pictures import Images
+from nodulelab.networks.settings import Architecture, Augmented
+from nodulelab.networks.views import Views
+from nodulelab.runtime.job import log
 
 INFERENCE_BATCH = 32
+# More than one, so that an embedding which has lost its first axis shows.
+BLANK_IMAGES = 3
+
+
+@contextmanager
+def running(settings: Architecture) -> Iterator[None]:
+    """Around whatever runs an architecture's own code."""
+    blame = blamed_on(settings.reference, loaded=True) if settings.runs_users_code else nullcontext()
+    with blame, gpu_memory_explained():
+        yield
+
+
+def fault(settings: Architecture, what: str) -> InputError:
+    place = f" ({whereabouts(settings.reference)})" if settings.runs_users_code else ""
+    return InputError(f"{settings.name}{place} {what}")
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Tensor):
+        return f"{' x '.join(map(str, value.shape)) or 'a single value'} of {str(value.dtype).removeprefix('torch.')}"
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
+def _layers(settings: Architecture, channels: int, start: Path | None) -> nn.Module:
+    build = settings.implementation()
+    if start is not None:
+        try:
+            return build(channels, **settings.layer_arguments, start=load_file(start))
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{start} does not hold the weights of {settings.name}: {cause}\nDelete it and run again."
+            ) from error
+    with running(settings):
+        layers = build(channels, **settings.layer_arguments)
+    if not isinstance(layers, nn.Module):
+        raise fault(settings, f"must return a torch.nn.Module, but returned {_described(layers)}.")
+    return layers
 
 
 class Network(nn.Module):
-    """`outputs` counts the classes, or with `soft` the rating targets, of which the first is the score."""
+    """`outputs` counts the classes, or with `soft` the rating targets, of which the first is the score.
+
+    `shape` is that of one image, and `start` a file of pretrained weights.
+    """
 
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, settings: Mapping[str, Any], shape: Sequence[int], outputs: int, soft: bool = False) -> None:
+    def __init__(
+        self, settings: Architecture, shape: Sequence[int], outputs: int, soft: bool = False, start: Path | None = None
+    ) -> None:
         super().__init__()
-        self.reconstructs, self.soft = settings["architecture"] == "autoencoder", soft
-        self.views = Views(settings) if "field_mm" in settings else None
-        blank = self.eval().look(torch.zeros(1, *shape))
-        self.register_buffer("mean", torch.zeros(blank.shape[1], 1, 1))
-        self.register_buffer("spread", torch.ones(blank.shape[1], 1, 1))
-        self.body = ARCHITECTURES[settings["architecture"]](blank.shape[1], settings)
+        self.settings, self.shape, self.soft = settings, shape, soft
+        self.views = Views(settings) if isinstance(settings, Augmented) else None
+        channels, *sides = shape
+        self.register_buffer("mean", torch.zeros(channels, *[1] * len(sides)))
+        self.register_buffer("spread", torch.ones_like(self.mean))
+        self.body = _layers(settings, channels, start)
+        self.layout = torch.contiguous_format
+        # Lazy layers take their sizes from this first pass.
         with torch.no_grad():
-            width = self.body.eval()(blank).shape[1]
+            blank = self.eval().look(torch.zeros(BLANK_IMAGES, *shape))
+            width = self.embed(blank).shape[1]
         self.head: nn.Module = nn.Linear(width, outputs)
-        if self.reconstructs:
-            self.head = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, blank.numel()))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    def start_from(self, path: str | Path) -> None:
-        """Take over ImageNet's weights. Each channel gets an equal part of the colour filters' sum."""
-        weights, channels = load_file(path), len(self.mean)
-        weights["conv1.weight"] = weights["conv1.weight"].sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels
-        self.body.load_state_dict({name: weights[name] for name in self.body.state_dict()})
+        if not settings.classifies:
+            self.head = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, blank[0].numel()))
+        if settings.channels_last:
+            self.layout = torch.channels_last_3d if len(sides) == 3 else torch.channels_last
+            self.body.to(memory_format=self.layout)  # type: ignore[call-overload]
 
     def look(self, images: Tensor) -> Tensor:
         """The pixels that the layers get."""
@@ -51,17 +99,32 @@ class Network(nn.Module):
 
     def scaled(self, pixels: Tensor) -> Tensor:
         scaled = (pixels - self.mean) / self.spread
-        # With one channel, only explicit strides tell the convolutions to work channels-last.
-        return torch.empty_like(scaled, memory_format=torch.channels_last).copy_(scaled)
+        # With one channel, only explicit strides tell the convolutions which layout to work in.
+        return torch.empty_like(scaled, memory_format=self.layout).copy_(scaled)
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        if len(pixels) == 1 and self.settings.runs_users_code:
+            # Many modules end in `.squeeze()`, which takes a single image's first axis too.
+            return self.embed(torch.cat([pixels, pixels]))[:1]
+        with running(self.settings):
+            found = self.body(self.scaled(pixels))
+        flat = isinstance(found, Tensor) and found.ndim == 2 and len(found) == len(pixels) and found.numel()
+        if not flat or not found.is_floating_point():
+            raise fault(
+                self.settings,
+                f"must give one row of floating-point numbers for each image, but made {_described(found)} from "
+                f"{_described(pixels)}. End it with pooling or torch.nn.Flatten().",
+            )
+        return found.float()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The embedding and the outputs."""
-        embedding = self.body(self.scaled(pixels))
+        embedding = self.embed(pixels)
         return embedding, self.head(embedding)
 
-    def loss(self, outputs: Tensor, images: Tensor, targets: Tensor) -> Tensor:
-        if self.reconstructs:
-            return functional.mse_loss(outputs.float(), self.scaled(images).flatten(1))
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if not self.settings.classifies:
+            return functional.mse_loss(outputs.float(), targets)
         if not self.soft:
             return functional.cross_entropy(outputs.float(), targets)
         known = ~targets.isnan()
@@ -70,18 +133,36 @@ class Network(nn.Module):
         )
         return losses[:, 0].mean() + losses[:, 1:].mean()
 
+    def training_precision(self) -> torch.autocast:
+        """bfloat16 where the processor has it and the layers can take it."""
+        place = self.mean.device
+        precision = torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16(place))
+        if self.settings.needs_trial:
+            try:
+                with precision, torch.no_grad():
+                    self.eval().embed(self.look(torch.zeros(BLANK_IMAGES, *self.shape, device=place)))
+            except (InputError, RuntimeError) as error:
+                log.info("Training in float32, since in bfloat16 %s", error)
+                return torch.autocast(place.type, enabled=False)
+        return precision
+
+    def inference_batches(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(min(INFERENCE_BATCH, self.settings.batch_size))
+
     @torch.no_grad()
-    def infer(self, images: Tensor, all_sides: bool = True) -> tuple[Tensor, Tensor]:
-        """A network that trained on every rotation gives the mean over eight."""
+    def infer(self, images: Images | Tensor) -> tuple[Tensor, Tensor]:
+        """The embeddings and the outputs, on the CPU. A network that trained on every rotation averages eight."""
         self.eval()
-        embeddings: list[Tensor] = []
-        outputs: list[Tensor] = []
-        for batch in images.split(INFERENCE_BATCH):
-            pixels = self.look(batch.to(self.mean.device))
-            results = [self(side) for side in (eight_sides(pixels) if self.views and all_sides else [pixels])]
-            for gathered, values in zip((embeddings, outputs), zip(*results, strict=True), strict=True):
-                gathered.append(torch.stack(values).float().mean(0))
-        return torch.cat(embeddings), torch.cat(outputs)
+        gathered: list[Tensor] = []
+        for rows in self.inference_batches(torch.arange(len(images))):
+            pixels = self.look(images[rows])
+            results = [self(side) for side in (self.views.sides(pixels) if self.views else [pixels])]
+            means = [torch.stack(values).mean(0).cpu() for values in zip(*results, strict=True)]
+            # Filled in place: small pieces kept between the large batches would keep the heap from being reused.
+            gathered = gathered or [torch.empty(len(images), mean.shape[1]) for mean in means]
+            for whole, mean in zip(gathered, means, strict=True):
+                whole[rows] = mean
+        return gathered[0], gathered[1]
 
     def raw_scores(self, outputs: Tensor) -> np.ndarray:
         """Log-odds for two classes, log-probabilities for more."""
@@ -91,17 +172,20 @@ class Network(nn.Module):
         return raw.cpu().numpy()
 
     def save(self, path: str | Path) -> None:
-        save_file(
-            {name: value.cpu().contiguous() for name, value in self.state_dict().items()},
-            path,
-            {"soft": "yes" * self.soft},
-        )
+        with running(self.settings):
+            # Copies, because safetensors refuses weights that layers share.
+            weights = {
+                name: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+                for name, value in self.state_dict().items()
+            }
+        save_file(weights, path, {"soft": "yes" * self.soft})
 
     @classmethod
-    def load(cls, path: str | Path, settings: Mapping[str, Any], shape: Sequence[int]) -> Self:
+    def load(cls, path: str | Path, settings: Architecture, shape: Sequence[int]) -> Self:
         weights = load_file(path)
         with safe_open(path, "pt") as file:
             soft = bool((file.metadata() or {}).get("soft"))
         network = cls(settings, shape, len(weights.get("head.bias", ())) or 1, soft)
-        network.load_state_dict(weights)
+        with running(settings):
+            network.load_state_dict(weights)
         return network

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, mod
 
 from nodulelab.features.settings import Channel, Hog, Lbp
 from nodulelab.guards.errors import suggestion
-from nodulelab.imaging.settings import ImageMethod, Range
+from nodulelab.imaging.settings import Crop, ImageMethod, Range
 from nodulelab.methods.method import UsersMethod, one_of
 from nodulelab.methods.settings import Count, Positive, Settings, plain
 
@@ -49,6 +49,8 @@ class Architecture(ImageMethod, Training):
     named_by = "architecture"
     # False for one that only learns an embedding, by reconstructing its input.
     classifies: ClassVar[bool] = True
+    # Faster, but code that calls `.view` on its maps cannot work with it.
+    channels_last: ClassVar[bool] = True
     # Of one channel on one core: a third or less of what the benchmark measures without bfloat16.
     pixels_per_second: ClassVar[float] = 1e5
 
@@ -87,6 +89,16 @@ class Architecture(ImageMethod, Training):
     def starting_weights(self) -> str | None:
         """The name under which the weights rule fetches what it starts from."""
         return None
+
+    @property
+    def layer_arguments(self) -> dict[str, Any]:
+        """What its function gets beside the number of channels."""
+        return self.arguments(beyond=Architecture)
+
+    @property
+    def trains_layers(self) -> bool:
+        """False if only the output layer learns."""
+        return True
 
     @property
     def smallest_crop_px(self) -> int:
@@ -160,12 +172,16 @@ class MultiBranch(Branch):
     """Leave out the LBP and HOG branches' first convolution."""
 
     @property
+    def layer_arguments(self) -> dict[str, Any]:
+        return super().layer_arguments | {"names": self.channel_names}
+
+    @property
     def seconds_per_image(self) -> float:
         return super().seconds_per_image * len(self.channel_names)
 
 
 class Resnet(Architecture):
-    implemented_by = "nodulelab.networks.architectures:resnet"
+    implemented_by = "nodulelab.networks.resnets:resnet"
 
     architecture: Literal["resnet"] = "resnet"
     depth: Literal[8, 14, 20, 32, 44, 56, 110, 164] = 20
@@ -204,6 +220,8 @@ class Autoencoder(Architecture):
 class Augmented(Architecture):
     """Looks through a field of view that is turned, mirrored, shifted and scaled in training."""
 
+    smallest_input_px: ClassVar[int] = 1
+
     field_mm: Positive | None = 32
     """Width of the field of view, or `null` for the whole crop."""
     input_px: Side | None = 32
@@ -212,9 +230,23 @@ class Augmented(Architecture):
     """Training images are scaled by up to this share."""
 
     @property
+    def layer_arguments(self) -> dict[str, Any]:
+        return self.arguments(beyond=Augmented)
+
+    @property
+    def field_share(self) -> float:
+        """The field of view's part of the crop's width."""
+        spacing_mm = self.crop.spacing_mm
+        return self.field_mm / (self.crop.size_px * spacing_mm) if self.field_mm and spacing_mm else 1
+
+    @property
+    def side_px(self) -> int:
+        """Of what the layers get."""
+        return self.input_px or max(1, round(self.field_share * self.crop.size_px))
+
+    @property
     def seconds_per_image(self) -> float:
-        side = self.input_px or self.crop.size_px
-        return side**2 * (side if self.crop.view == "volume" else 1) / self.pixels_per_second
+        return self.side_px ** (3 if self.crop.view == "volume" else 2) / self.pixels_per_second
 
     @model_validator(mode="after")
     def _field_fits(self) -> Self:
@@ -222,12 +254,15 @@ class Augmented(Architecture):
             raise ValueError(
                 f"field_mm {plain(self.field_mm)} needs a crop with a spacing_mm that is at least as wide."
             )
+        if self.side_px < self.smallest_input_px:
+            raise ValueError(f"{self.name} needs an input_px of {self.smallest_input_px} or more, not {self.side_px}.")
         return self
 
 
 class Compact(Augmented):
     implemented_by = "nodulelab.networks.architectures:compact"
     pixels_per_second = 2e5
+    smallest_input_px = 8
 
     architecture: Literal["compact"] = "compact"
     maps: Maps = 32
@@ -236,8 +271,23 @@ class Compact(Augmented):
     """After the embedding."""
 
 
+class Compact3d(Augmented):
+    implemented_by = "nodulelab.networks.architectures:compact_3d"
+    views = ("volume",)
+    pixels_per_second = 2e6
+    smallest_input_px = 16
+
+    architecture: Literal["compact_3d"] = "compact_3d"
+    crop: Crop = Crop(view="volume", size_px=48, spacing_mm=1)
+    """Overrides keys of the study's `crop`. Its view must be `volume`."""
+    maps: Maps = 16
+    """Of the first stage; doubled in each later one."""
+    dropout: Dropped = 0.1
+    """After the embedding."""
+
+
 class Pretrained(Augmented):
-    implemented_by = "nodulelab.networks.architectures:pretrained"
+    implemented_by = "nodulelab.networks.resnets:pretrained"
     pixels_per_second = 3e5
 
     architecture: Literal["pretrained"] = "pretrained"
@@ -268,9 +318,18 @@ class Timm(Augmented):
     def starting_weights(self) -> str:
         return self.architecture
 
+    @property
+    def layer_arguments(self) -> dict[str, Any]:
+        return {"name": self.architecture.removeprefix("timm/"), "side_px": self.side_px}
+
+    @property
+    def trains_layers(self) -> bool:
+        return not self.frozen
+
 
 class UsersArchitecture(Augmented, UsersMethod):
     views = ("axial", "orthogonal", "volume")
+    channels_last = False
 
     field_mm: Positive | None = None
     """Width of the field of view, or `null` for the whole crop."""
@@ -280,7 +339,7 @@ class UsersArchitecture(Augmented, UsersMethod):
 
 ARCHITECTURES: tuple[type[Architecture], ...] = (
     *(ThreeBlock, SingleBranch, MultiBranch, Resnet, MultiCrop, Autoencoder),
-    *(Compact, Pretrained, Timm, UsersArchitecture),
+    *(Compact, Compact3d, Pretrained, Timm, UsersArchitecture),
 )
 
 
