@@ -6,6 +6,7 @@ Pooling comes before ReLU: the result is the same, and ReLU sees a quarter of th
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,6 +17,17 @@ class Flatten(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps.movedim(1, -1).flatten(1)
+
+
+class MapDropout(nn.Dropout):
+    """Dropout with numpy's random numbers. On a CPU, PyTorch's own make paper B's networks a fifth slower."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not self.training or not maps.is_cpu:
+            return super().forward(maps)
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        draws = torch.from_numpy(rng.random(maps.movedim(1, -1).shape, np.float32)).movedim(-1, 1)
+        return maps * draws.ge_(self.p).to(maps.dtype).div_(1 - self.p)
 
 
 def _pooled(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
@@ -35,9 +47,9 @@ def _branch(channels: int, short: bool, *, first_maps: int, maps: int, kernel: i
     return nn.Sequential(
         *([] if short else [nn.Conv2d(channels, first_maps, kernel), nn.ReLU(inplace=True)]),
         *_pooled(channels if short else first_maps, maps, kernel),
-        nn.Dropout(dropout),
+        MapDropout(dropout),
         *_pooled(maps, maps, kernel),
-        nn.Dropout(dropout),
+        MapDropout(dropout),
         Flatten(),
     )
 

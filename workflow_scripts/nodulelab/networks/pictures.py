@@ -38,7 +38,8 @@ class StoredCrops:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        return cls(**vars(Crops.load(path)) | {key: StoredArray(path, key) for key in ("image", "mask")})
+        crops, image, mask = Crops.load(path), StoredArray(path, "image"), StoredArray(path, "mask")
+        return cls(crops.nodule_id, image, mask, crops.spacing_mm, crops.truncated)
 
     def __getitem__(self, rows: np.ndarray) -> Crops:
         return Crops(**{key: values[rows] for key, values in vars(self).items()})
