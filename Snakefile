@@ -21,15 +21,19 @@ rule all:
     default_target: True
     input:
         rules.quality.input,
+        rules.concatenate.input,
         rules.report.input,
         rules.export.input,
 
 
 onstart:
-    environments.BUILDING.release(force=True)
+    building.release()
+    or_exit(try_methods, plan.methods)
+    upkeep.remove_outdated(plan)
 
 
 onsuccess:
+    upkeep.remove_outdated(plan)
     print_headlines()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-WORKFLOW = ("Snakefile", "config.yaml", "envs", "presets", "profiles", "rules", "schemas", "workflow_scripts/*.py")
+WORKFLOW = ("Snakefile", "config.yaml", "envs", "presets", "profiles", "rules", "workflow_scripts/*.py")
 
 
 class WorkflowHook(BuildHookInterface):

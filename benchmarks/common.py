@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nodulelab.planning.settings import resolve
+from nodulelab.planning.config import resolve
+from nodulelab.planning.study import Study
 
 ROOT = Path(__file__).resolve().parents[1]
 HOST = ROOT / ".venv" / "bin"
@@ -29,7 +30,7 @@ class Spent:
     megabytes: float
 
 
-def preset(name: str) -> dict[str, Any]:
+def preset(name: str) -> Study:
     config = {
         "cohorts": {"c": {"format": "patches", "path": "c"}},
         "studies": [{"name": "s", "cohort": "c", "preset": name}],

@@ -13,4 +13,5 @@ models:
   radiomics: {classifier: rating_trees, features: [nodule, rim], n_estimators: 100, min_samples_leaf: 5}
 stacks:
   best: [pretrained, compact, radiomics]
+primary: best
 tsne: [pretrained]

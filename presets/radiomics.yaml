@@ -6,7 +6,8 @@ features:
   nodule: {kind: radiomics}
   rim: {kind: radiomics, rim_mm: 4, classes: [firstorder, glcm, glrlm, glszm, gldm, ngtdm]}
 models:
-  logistic: {classifier: logistic, features: &all [nodule, rim]}
+  ensemble: {classifier: ensemble, features: &all [nodule, rim]}
+  logistic: {classifier: logistic, features: *all}
   svm_linear: {classifier: svm_linear, features: *all}
   svm_rbf: {classifier: svm_rbf, features: *all}
   decision_tree: {classifier: decision_tree, features: *all}
@@ -15,3 +16,4 @@ models:
   adaboost: {classifier: adaboost, features: *all}
   random_forest: {classifier: random_forest, features: *all}
   extra_trees: {classifier: extra_trees, features: *all}
+primary: ensemble

@@ -2,6 +2,7 @@
 crop: {size_px: 50}
 window_hu: [-1000, 400]
 split: {scheme: kfold, folds: 5, validation: 0.16}
+tuning: validation
 balance: {copies: [turn90, turn180], copies_of: positives}
 positive_share: 0.3
 training: {epochs: 25, batch_size: 100, learning_rate: [0.02, 0.001]}
@@ -24,4 +25,5 @@ models:
   svm_texture: {classifier: svm_rbf, features: [glcm, glrlm]}
   svm_cnn_glcm: {classifier: svm_rbf, features: [cnn, glcm]}
   svm_cnn_glrlm: {classifier: svm_rbf, features: [cnn, glrlm]}
+primary: svm_rbf
 tsne: [cnn]

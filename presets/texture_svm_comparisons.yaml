@@ -2,6 +2,7 @@
 # The deeper two have a shortened schedule, so that a CPU gets through them.
 crop: {size_px: 50}
 split: {scheme: holdout, test: 0.2, validation: 0.16}
+tuning: validation
 balance: {copies: [turn90, turn180], copies_of: positives}
 positive_share: 0.3
 training: {batch_size: 32, learning_rate: 0.003, schedule: cosine}

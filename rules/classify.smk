@@ -1,13 +1,13 @@
 rule concatenate_fold:
     """Every feature set that the study's classifiers use, side by side."""
     input:
-        sets=lambda wildcards: flatten(list(set_files(wildcards).values())),
-        samples=rules.split_study.output.samples,
-        nodules=of_cohort(rules.read_cohort.output.nodules),
-        facts=rules.check_study.output.facts,
-        code=library("concatenate"),
+        sets=set_files(every_input),
+        rows=rules.split_study.output,
+        cohort=of_cohort([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
+        # Ancient: it must pass first, but passing again changes nothing here.
+        checked=ancient(str(STUDY.checks)),
     output:
-        table="results/studies/{study}/features/r{repeat}f{fold}.parquet",
+        table=STUDY.features(FOLD),
     log:
         "results/logs/concatenate/{study}/r{repeat}f{fold}.log",
     conda:
@@ -16,35 +16,41 @@ rule concatenate_fold:
     resources:
         **needs(file_cost),
     params:
-        files=set_files,
-        features=lambda wildcards: study_of(wildcards).used_features,
+        inputs=lambda wildcards: every_input(wildcards).dump(),
         leaks=leaks,
+        code=code_of("concatenate"),
     script:
         "../workflow_scripts/concatenate.py"
 
 
 rule classify_model:
-    """One classifier's search and fit, on every fold."""
+    """One classifier's search and fit, on its own feature sets in every fold."""
     input:
-        tables=lambda wildcards: each_fold(study_of(wildcards), rules.concatenate_fold.output.table),
-        code=library("classify"),
+        sets=set_files(model_inputs),
+        rows=rules.split_study.output,
+        cohort=of_cohort([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
+        # Ancient: it must pass first, but passing again changes nothing here.
+        checked=ancient(str(STUDY.checks)),
     output:
-        scores="results/studies/{study}/classifiers/{model}/scores.parquet",
-        search="results/studies/{study}/classifiers/{model}/search.parquet",
-        fits="results/studies/{study}/classifiers/{model}/fits.skops",
+        scores=CLASSIFIER.path("scores"),
+        search=CLASSIFIER.path("search"),
+        final_scores=CLASSIFIER.path("final_scores"),
+        fits=CLASSIFIER.fits,
+        final_fit=CLASSIFIER.final_fit,
     log:
         "results/logs/classify/{study}/{model}.log",
     priority: search_priority
     conda:
         "../envs/main.yaml"
-    threads: 1
+    threads: search_threads
     resources:
         **needs(search_cost),
     params:
-        model=lambda wildcards: study_of(wildcards)["models"][wildcards.model],
-        cross_validation=setting("cross_validation"),
-        seed=setting("seed"),
+        model=lambda wildcards: model_of(wildcards).dump(),
+        inputs=lambda wildcards: model_inputs(wildcards).dump(),
+        tuning=lambda wildcards: study_of(wildcards).tuning_of(wildcards.model).dump(),
         leaks=leaks,
+        code=code_of("classify", lambda wildcards: [model_of(wildcards)]),
     script:
         "../workflow_scripts/classify.py"
 
@@ -56,4 +62,4 @@ rule concatenate:
 
 rule classify:
     input:
-        each_study(rules.classify_model.output.scores, model=lambda study: study["models"]),
+        each_study(rules.classify_model.output.scores, model=lambda study: study.models),

@@ -1,7 +1,7 @@
 rule simulate_cohort:
     """Simulated scans, in the files that real ones come in."""
     input:
-        code=library("simulate"),
+        since=provenance.RECORDED_SINCE,
     output:
         folder=directory("results/simulated/{cohort}"),
     log:
@@ -13,26 +13,28 @@ rule simulate_cohort:
     resources:
         **needs(simulation_cost),
     params:
-        format=lambda wildcards: plan.cohorts[wildcards.cohort]["format"],
-        simulate=lambda wildcards: plan.cohorts[wildcards.cohort]["simulate"],
+        simulator=lambda wildcards: cohort_of(wildcards).simulated_by,
+        simulate=lambda wildcards: cohort_of(wildcards).simulation.dump(),
+        code=lambda wildcards: sources.digest(
+            WORKFLOW / "workflow_scripts/simulate.py", (cohort_of(wildcards).simulated_by,)
+        ),
     script:
         "../workflow_scripts/simulate.py"
 
 
 rule read_cohort:
-    """Any format into the same nodule table, with what was left out."""
+    """Any format into the same nodule table, with what was left out. Its priority lets bad input stop a run early."""
     input:
-        simulated=lambda wildcards: [] if "path" in plan.cohorts[wildcards.cohort] else cohort_source(wildcards),
-        code=library("cohort"),
+        simulated=lambda wildcards: [] if cohort_of(wildcards).path else cohort_source(wildcards),
+        since=provenance.RECORDED_SINCE,
     output:
-        nodules="results/cohorts/{cohort}/nodules.parquet",
-        excluded="results/cohorts/{cohort}/excluded.parquet",
-        readings="results/cohorts/{cohort}/readings.parquet",
-        locations="results/cohorts/{cohort}/locations.parquet",
-        summary="results/cohorts/{cohort}/cohort.json",
+        nodules=COHORT.path("nodules"),
+        excluded=COHORT.path("excluded"),
+        readings=COHORT.path("readings"),
+        locations=COHORT.path("locations"),
+        summary=COHORT.summary,
     log:
         "results/logs/cohort/{cohort}.log",
-    # Bad input should stop a run before anything trains.
     priority: 100
     conda:
         "../envs/main.yaml"
@@ -41,9 +43,9 @@ rule read_cohort:
         **needs(reading_cost),
     params:
         path=cohort_source,
-        settings=cohort_settings,
-        manifest=cohort_manifest,
-        revision=lambda wildcards: fingerprints.revision(cohort_manifest(wildcards)),
+        settings=lambda wildcards: cohort_of(wildcards).dump() | {"shards": None},
+        revision=lambda wildcards: fingerprints.revision(CohortFiles.named(wildcards.cohort)),
+        code=code_of("cohort", lambda wildcards: [cohort_of(wildcards)]),
     script:
         "../workflow_scripts/cohort.py"
 

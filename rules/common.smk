@@ -4,15 +4,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 
-from nodulelab.runtime import locks
-from nodulelab.storage import fingerprints
 from nodulelab.guards.errors import InputError
-from nodulelab.runtime.job import ERROR_PREFIX
 from nodulelab.launcher import environments
-from nodulelab.runtime.locations import ENVIRONMENTS, WORKFLOW
+from nodulelab.launcher.commands import try_methods
+from nodulelab.planning import upkeep
 from nodulelab.planning.config_file import check_config_file
-from nodulelab.planning.dependencies import library
 from nodulelab.planning.plan import Plan
+from nodulelab.runtime import locks
+from nodulelab.runtime.job import stop_messages
+from nodulelab.runtime.locations import ENVIRONMENTS, WORKFLOW
+from nodulelab.storage import provenance
+from nodulelab.storage.layout import RESULTS, StudyFiles
 
 if workflow.deployment_settings.conda_prefix is None:
     workflow.deployment_settings.conda_prefix = ENVIRONMENTS
@@ -36,10 +38,16 @@ if not workflow.config_settings.configfiles:
 
 
 plan = or_exit(Plan, config)
+# Snakemake would copy the config, with the paths of the cohorts, into its --report archive.
+config.clear()
 
-if workflow.is_main_process and not workflow.output_settings.dryrun:
-    locks.claim(Path.cwd())
-    environments.reserve()
+building = environments.building()
+if workflow.is_main_process:
+    if not workflow.output_settings.dryrun:
+        locks.claim(Path.cwd())
+        building.acquire()
+        upkeep.notice_removed_files(plan)
+    provenance.attach(workflow.output_settings.dryrun)
 started = time.time()
 
 
@@ -48,29 +56,14 @@ wildcard_constraints:
     **dict.fromkeys(["shard", "repeat", "fold"], r"\d+"),
 
 
-def study_of(wildcards):
-    return plan.studies[wildcards.study]
-
-
-def setting(key):
-    return lambda wildcards: study_of(wildcards)[key]
-
-
-def leaks(wildcards):
-    return study_of(wildcards).leaks
-
-
 def print_headlines():
     for name in plan.studies:
-        headline, page = (Path(rules.report_study.output[key].format(study=name)) for key in ("headline", "page"))
-        if headline.exists() and headline.stat().st_mtime >= started:
-            print(f"\nStudy {name}\n{headline.read_text(encoding='utf-8')}Report: {page}", file=sys.stderr)
+        files = StudyFiles.named(name)
+        if files.headline.exists() and files.headline.stat().st_mtime >= started:
+            print(f"\nStudy {name}\n{files.finding}\nReport: {files.report}", file=sys.stderr)
 
 
 def print_errors():
     """Repeat what this run's failed jobs said, below all that Snakemake prints about them."""
-    for path in sorted(Path("results/logs").rglob("*.log")):
-        if path.stat().st_mtime >= started:
-            _, found, message = path.read_text(encoding="utf-8").partition(ERROR_PREFIX)
-            if found:
-                print(f"\nnodulelab stopped ({path}):\n{message}", file=sys.stderr)
+    for message, path in stop_messages(RESULTS / "logs", started).items():
+        print(f"\nnodulelab stopped ({path}):\n{message}", file=sys.stderr)

@@ -4,9 +4,8 @@ rule crop_shard:
         locations=rules.read_cohort.output.locations,
         # Holds the source files' fingerprint: a replaced scan may leave the locations as they were.
         summary=rules.read_cohort.output.summary,
-        code=library("crop"),
     output:
-        crops="results/cohorts/{cohort}/crops/{crop}/{shard}.npz",
+        crops=COHORT.crops("{crop}", "{shard}"),
     log:
         "results/logs/crop/{cohort}/{crop}/{shard}.log",
     priority: 20
@@ -16,12 +15,14 @@ rule crop_shard:
     resources:
         **needs(cropping_cost),
     params:
-        crop=lambda wildcards: plan.crops[wildcards.crop],
-        shards=shard_count,
+        crop=lambda wildcards: plan.crops[wildcards.crop].dump(),
+        shards=lambda wildcards: len(plan.shards[wildcards.cohort]),
+        needs_masks=lambda wildcards: plan.needs_masks(wildcards.cohort, wildcards.crop),
+        code=code_of("crop"),
     script:
         "../workflow_scripts/crop.py"
 
 
 rule crop:
     input:
-        [crop_files(study["cohort"], entry["crop"]) for study in plan.studies.values() for entry in study.pictures],
+        [plan.crop_files(study, method.crop) for study in plan.studies.values() for method in study.image_methods],

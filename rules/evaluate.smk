@@ -1,13 +1,13 @@
 rule calibrate_study:
-    """Test predictions of every model, with calibration and thresholds from validation patients."""
+    """Test predictions of every model, with calibration and thresholds that saw no test patient."""
     input:
         trainings=lambda wildcards: training_files(study_of(wildcards)),
         networks=lambda wildcards: training_files(study_of(wildcards), "scores"),
         classifiers=classifier_files("scores"),
-        code=library("calibrate"),
+        splits=rules.split_study.output.splits,
     output:
-        predictions="results/studies/{study}/predictions.parquet",
-        choices="results/studies/{study}/choices.json",
+        predictions=STUDY.path("predictions"),
+        choices=STUDY.choices_file,
     log:
         "results/logs/calibrate/{study}.log",
     conda:
@@ -16,13 +16,8 @@ rule calibrate_study:
     resources:
         **needs(file_cost),
     params:
-        networks=network_model_folders,
-        classifiers=classifier_folders,
-        folds=lambda wildcards: list(study_of(wildcards).folds),
-        stacks=setting("stacks"),
-        named=lambda wildcards: study_of(wildcards).named_models,
-        positive_share=setting("positive_share"),
-        leaks=leaks,
+        study=settings_but("external", "export", "tsne"),
+        code=code_of("calibrate"),
     script:
         "../workflow_scripts/calibrate.py"
 
@@ -31,12 +26,12 @@ rule evaluate_study:
     """Metrics with intervals, paired differences, and subgroups."""
     input:
         predictions=rules.calibrate_study.output.predictions,
+        choices=rules.calibrate_study.output.choices,
         nodules=of_cohort(rules.read_cohort.output.nodules),
-        code=library("evaluate"),
     output:
-        metrics="results/studies/{study}/metrics.parquet",
-        comparisons="results/studies/{study}/comparisons.parquet",
-        subgroups="results/studies/{study}/subgroups.parquet",
+        metrics=STUDY.path("metrics"),
+        comparisons=STUDY.path("comparisons"),
+        subgroups=STUDY.path("subgroups"),
     log:
         "results/logs/evaluate/{study}.log",
     conda:
@@ -48,19 +43,19 @@ rule evaluate_study:
         positive_share=setting("positive_share"),
         seed=setting("seed"),
         leaks=leaks,
+        code=code_of("evaluate"),
     script:
         "../workflow_scripts/evaluate.py"
 
 
 rule explain_study:
-    """Feature importance in the best-validating classifier of the most feature sets."""
+    """Feature importance in the leading classifier, or else in the best one of the most feature sets."""
     input:
         choices=rules.calibrate_study.output.choices,
-        tables=rules.classify_model.input.tables,
+        sets=set_files(every_input),
         fits=classifier_files("fits"),
-        code=library("explain"),
     output:
-        importance="results/studies/{study}/importance.parquet",
+        importance=STUDY.path("importance"),
     log:
         "results/logs/explain/{study}.log",
     conda:
@@ -69,10 +64,14 @@ rule explain_study:
     resources:
         **needs(file_cost),
     params:
-        classifiers=classifier_folders,
-        set_counts=feature_set_counts,
+        models=lambda wildcards: {name: model.dump() for name, model in explained_models(wildcards).items()},
+        inputs=lambda wildcards: {
+            name: plan.inputs(study_of(wildcards), model.features).dump()
+            for name, model in explained_models(wildcards).items()
+        },
         seed=setting("seed"),
         leaks=leaks,
+        code=code_of("explain"),
     script:
         "../workflow_scripts/explain.py"
 
@@ -82,11 +81,10 @@ rule project_study:
     input:
         samples=rules.split_study.output.samples,
         embeddings=lambda wildcards: expand(
-            rules.embed_fold.output.table, network=study_of(wildcards)["tsne"], repeat=0, fold=0, **wildcards
+            rules.embed_fold.output.table, network=study_of(wildcards).tsne, repeat=0, fold=0, **wildcards
         ),
-        code=library("project"),
     output:
-        tsne="results/studies/{study}/tsne.parquet",
+        tsne=STUDY.path("tsne"),
     log:
         "results/logs/project/{study}.log",
     conda:
@@ -98,6 +96,7 @@ rule project_study:
         tsne=setting("tsne"),
         seed=setting("seed"),
         leaks=leaks,
+        code=code_of("project"),
     script:
         "../workflow_scripts/project.py"
 

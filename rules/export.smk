@@ -1,17 +1,15 @@
 rule export_study:
-    """Each model as a folder that `nodulelab predict` takes."""
+    """Each model as a folder that `nodulelab predict` takes. Users keep files in models/, so it is no output."""
     input:
         choices=rules.calibrate_study.output.choices,
         metrics=rules.evaluate_study.output.metrics,
         splits=rules.split_study.output.splits,
         facts=rules.check_study.output.facts,
-        nodules=of_cohort(rules.read_cohort.output.nodules),
-        cohort=of_cohort(rules.read_cohort.output.summary),
+        cohort=of_cohort([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
         weights=lambda wildcards: training_files(study_of(wildcards), "weights"),
-        fits=classifier_files("fits"),
-        code=library("export", "reporting/templates/model_card.md"),
+        fits=classifier_files("fits", "final_fit", "final_scores"),
     output:
-        folder=directory("results/studies/{study}/models"),
+        exported=STUDY.exported,
     log:
         "results/logs/export/{study}.log",
     conda:
@@ -20,13 +18,8 @@ rule export_study:
     resources:
         **needs(file_cost),
     params:
-        models=lambda wildcards: study_of(wildcards).named_models,
-        parts=model_parts,
-        networks=all_network_folders,
-        classifiers=classifier_folders,
-        labels=setting("labels"),
-        columns=lambda wildcards: study_of(wildcards).needs["columns"],
-        leaks=leaks,
+        study=settings_but("external", "tsne"),
+        code=code_of("export", data=("reporting/templates/model_card.md",)),
     script:
         "../workflow_scripts/export.py"
 
@@ -34,13 +27,12 @@ rule export_study:
 rule predict_external:
     """The exported models on the study's second cohort."""
     input:
-        models=rules.export_study.output.folder,
-        nodules=of_cohort(rules.read_cohort.output.nodules, "external"),
-        locations=of_cohort(rules.read_cohort.output.locations, "external"),
-        cohort=of_cohort(rules.read_cohort.output.summary, "external"),
-        code=library("external"),
+        exported=rules.export_study.output.exported,
+        nodules=of_external(rules.read_cohort.output.nodules),
+        locations=of_external(rules.read_cohort.output.locations),
+        cohort=of_external(rules.read_cohort.output.summary),
     output:
-        predictions="results/studies/{study}/external/predictions.parquet",
+        predictions=STUDY.external.path("predictions"),
     log:
         "results/logs/external/{study}.log",
     conda:
@@ -51,6 +43,7 @@ rule predict_external:
     params:
         labels=setting("labels"),
         leaks=leaks,
+        code=code_of("external"),
     script:
         "../workflow_scripts/external.py"
 
@@ -58,18 +51,16 @@ rule predict_external:
 use rule evaluate_study as evaluate_external with:
     input:
         predictions=rules.predict_external.output.predictions,
-        nodules=of_cohort(rules.read_cohort.output.nodules, "external"),
-        code=library("evaluate"),
+        choices=[],
+        nodules=of_external(rules.read_cohort.output.nodules),
     output:
-        metrics="results/studies/{study}/external/metrics.parquet",
-        comparisons="results/studies/{study}/external/comparisons.parquet",
-        subgroups="results/studies/{study}/external/subgroups.parquet",
+        metrics=STUDY.external.path("metrics"),
+        comparisons=STUDY.external.path("comparisons"),
+        subgroups=STUDY.external.path("subgroups"),
     log:
         "results/logs/evaluate/{study}/external.log",
 
 
 rule export:
     input:
-        expand(
-            rules.export_study.output.folder, study=[name for name, study in plan.studies.items() if study["export"]]
-        ),
+        expand(rules.export_study.output.exported, study=[name for name, study in plan.studies.items() if study.export]),

@@ -1,175 +1,163 @@
-# The files and folders that rules name, as functions of their wildcards.
-from nodulelab.planning.plan import channel_settings, crop_name
+# The files and settings that rules name, as functions of their wildcards.
+from nodulelab.methods import sources
+from nodulelab.sampling.folds import Fold
+from nodulelab.storage import fingerprints
+from nodulelab.storage.layout import CohortFiles
+
+COHORT, STUDY, FOLD = CohortFiles.named("{cohort}"), StudyFiles.named("{study}"), Fold("{repeat}", "{fold}")
+NETWORK, CLASSIFIER = STUDY.network("{network}", FOLD), STUDY.classifier("{model}")
+
+
+def code_of(script, methods=lambda wildcards: [], data=()):
+    """A parameter that changes with the script, the methods that the job uses, and all that those import."""
+    path = WORKFLOW / "workflow_scripts" / f"{script}.py"
+
+    def digest(wildcards):
+        return sources.digest(path, tuple(name for each in methods(wildcards) for name in each.references), data)
+
+    return digest
+
+
+def study_of(wildcards):
+    return plan.studies[wildcards.study]
+
+
+def setting(key):
+    return lambda wildcards: study_of(wildcards).dump()[key]
+
+
+def settings_but(*keys):
+    return lambda wildcards: {key: value for key, value in study_of(wildcards).dump().items() if key not in keys}
+
+
+def leaks(wildcards):
+    return study_of(wildcards).split.leaks
+
+
+def each_fold(study, pattern, **names):
+    files = (expand(pattern, study=study.name, repeat=r, fold=f, **names) for r, f in study.split.known_folds)
+    return list(dict.fromkeys(file for some in files for file in some))
 
 
 def each_study(pattern, **names):
     """A pattern's files over all studies and their folds; `names` give other wildcards' values by study."""
     return [
         file
-        for name, study in plan.studies.items()
+        for study in plan.studies.values()
         for file in each_fold(study, pattern, **{key: list(values(study)) for key, values in names.items()})
     ]
 
 
-def each_fold(study, pattern, **names):
-    files = (expand(pattern, study=study["name"], repeat=r, fold=f, **names) for r, f in study.folds.values())
-    return list(dict.fromkeys(file for some in files for file in some))
+def of_cohort(pattern):
+    return lambda wildcards: expand(pattern, cohort=study_of(wildcards).cohort)
 
 
-def of_cohort(pattern, key="cohort"):
-    """A file of the study's cohort, or of its external one if it has any."""
-    return lambda wildcards: expand(pattern, cohort=study_of(wildcards)[key] or [])
+def of_external(pattern):
+    return lambda wildcards: expand(pattern, cohort=study_of(wildcards).external or [])
+
+
+def cohort_of(wildcards):
+    return plan.cohorts[wildcards.cohort]
 
 
 def cohort_source(wildcards):
-    return plan.cohorts[wildcards.cohort].get("path") or f"results/simulated/{wildcards.cohort}"
+    return cohort_of(wildcards).path or f"results/simulated/{wildcards.cohort}"
 
 
-def cohort_settings(wildcards):
-    return {key: value for key, value in plan.cohorts[wildcards.cohort].items() if key != "shards"}
+def cached(wildcards):
+    return plan.cached[wildcards.key]
 
 
-def shard_count(wildcards):
-    return plan.cohorts[wildcards.cohort]["shards"]
+def network_of(wildcards):
+    return study_of(wildcards).variants[wildcards.network]
 
 
-def cohort_manifest(wildcards):
-    return f"results/cohorts/{wildcards.cohort}/sources.json"
-
-
-def crop_files(cohort, crop):
-    return expand(rules.crop_shard.output.crops, cohort=cohort, crop=crop_name(crop), shard=plan.shards(cohort))
-
-
-def cached_files(pattern, study, settings):
-    """The shards of one feature set or channel."""
-    cohort, crop = study["cohort"], crop_name(settings["crop"])
-    return expand(pattern, cohort=cohort, crop=crop, key=plan.key(study, settings), shard=plan.shards(cohort))
-
-
-def feature_files(study):
-    return {
-        name: [file for pattern in rules.texture_shard.output for file in cached_files(pattern, study, entry)]
-        for name, entry in study.used_features.items()
-        if "crop" in entry
-    }
-
-
-def picture_files(study, variant):
-    """What a network looks at: its crops, and each further channel's maps."""
-    network = study.variants[variant]
-    maps = channel_settings(network).items()
-    return {
-        "crops": crop_files(study["cohort"], network["crop"]),
-        **{kind: cached_files(rules.channels_shard.output.maps, study, entry) for kind, entry in maps},
-    }
+def network_pictures(wildcards):
+    return plan.picture_files(study_of(wildcards), network_of(wildcards))
 
 
 def starting_weights(wildcards):
-    network = study_of(wildcards).variants[wildcards.network]
-    # Ancient: the checksum fixes its content, so fetching it again must not train anything again.
-    return [ancient(rules.weights.output.weights)] if network["architecture"] == "pretrained" else []
-
-
-def network_folders(study, variants, repeat, fold):
-    pattern = str(Path(rules.train_fold.output.summary).parent)
-    return {
-        variant: pattern.format(study=study["name"], network=study.trained_as(variant), repeat=repeat, fold=fold)
-        for variant in variants
-    }
+    # Ancient: fetching the same weights again must not train anything again.
+    name = network_of(wildcards).starting_weights
+    return [ancient(rules.weights.output.weights.format(weights=name))] if name else []
 
 
 def training_files(study, output="summary"):
-    networks = sorted({study.trained_as(variant) for variant in study.variants})
-    return each_fold(study, rules.train_fold.output[output], network=networks)
+    return each_fold(study, rules.train_fold.output[output], network=sorted(set(map(study.trained_as, study.variants))))
 
 
-def every_training():
-    return [file for study in plan.studies.values() for file in training_files(study)]
-
-
-def embedding_candidates(wildcards):
-    study = study_of(wildcards)
-    variants = study["networks"][wildcards.network]
-    folders = network_folders(study, variants, wildcards.repeat, wildcards.fold)
+def variants_to_embed(wildcards):
+    study, fold = study_of(wildcards), Fold(wildcards.repeat, wildcards.fold)
     return {
-        name: {"folder": folders[name], "settings": settings, "files": picture_files(study, name)}
-        for name, settings in variants.items()
+        name: {
+            "folder": str(StudyFiles.named(study.name).network(study.trained_as(name), fold)),
+            "settings": variant.dump(),
+            "files": plan.picture_files(study, variant),
+        }
+        for name, variant in study.networks[wildcards.network].items()
     }
 
 
 def embedding_inputs(wildcards):
-    return sorted(
-        {
-            file
-            for each in embedding_candidates(wildcards).values()
-            for file in flatten(
-                [f"{each['folder']}/training.json", f"{each['folder']}/weights.safetensors", *each["files"].values()]
-            )
-        }
-    )
+    variants = variants_to_embed(wildcards).values()
+    trained = [f"{each['folder']}/{name}" for each in variants for name in ("training.json", "weights.safetensors")]
+    return sorted({*trained, *flatten([list(each["files"].values()) for each in variants])})
 
 
-def set_files(wildcards):
-    """For each feature set that a model of the study uses, the files of one fold."""
+def model_of(wildcards):
+    return study_of(wildcards).models[wildcards.model]
+
+
+def model_inputs(wildcards):
+    return plan.inputs(study_of(wildcards), model_of(wildcards).features)
+
+
+def every_input(wildcards):
     study = study_of(wildcards)
-    embeddings = {
-        name: expand(rules.embed_fold.output.table, network=name, **wildcards)
-        for name in study.used_sets
-        if name in study["networks"]
-    }
-    return embeddings | feature_files(study)
+    return plan.inputs(study, [*study.embedded, *study.used_features])
 
 
-def classifier_files(output):
+def set_files(inputs):
+    """The shards of some feature sets, and the embeddings among them: of the job's own fold, or of all."""
+
+    def files(wildcards):
+        study, wanted = study_of(wildcards), inputs(wildcards)
+        networks, pattern = [name for name in wanted.names if name in study.networks], rules.embed_fold.output.table
+        own_fold = "fold" in wildcards.keys()
+        embeddings = (
+            expand(pattern, network=networks, **wildcards) if own_fold else each_fold(study, pattern, network=networks)
+        )
+        return [*embeddings, *flatten(list(wanted.files.values()))]
+
+    return files
+
+
+def classifier_files(*outputs):
     return lambda wildcards: expand(
-        rules.classify_model.output[output], model=study_of(wildcards)["models"], **wildcards
+        [rules.classify_model.output[name] for name in outputs], model=study_of(wildcards).models, **wildcards
     )
 
 
-def classifier_folders(wildcards):
-    files = classifier_files("scores")(wildcards)
-    return {name: str(Path(file).parent) for name, file in zip(study_of(wildcards)["models"], files)}
-
-
-def feature_set_counts(wildcards):
-    return {name: len(model["features"]) for name, model in study_of(wildcards)["models"].items()}
-
-
-def folders_by_fold(study, variants):
-    return {name: network_folders(study, variants, *fold) for name, fold in study.folds.items()}
-
-
-def network_model_folders(wildcards):
-    study = study_of(wildcards)
-    return {name: folders_by_fold(study, variants) for name, variants in study.network_models.items()}
-
-
-def model_parts(wildcards):
-    study = study_of(wildcards)
-    return {name: study.parts(name) for name in study.named_models if name not in study["stacks"]}
-
-
-def all_network_folders(wildcards):
-    study = study_of(wildcards)
-    return {name: folders_by_fold(study, variants) for name, variants in study["networks"].items()}
+def explained_models(wildcards):
+    return {name: model for name, model in study_of(wildcards).models.items() if name not in ("size", "acquisition")}
 
 
 def report_inputs(wildcards):
     study = study_of(wildcards)
     own = [
         rules.split_study.output.selection,
-        rules.calibrate_study.output.predictions,
+        *rules.calibrate_study.output,
+        *rules.check_study.output,
         *rules.evaluate_study.output,
         *rules.explain_study.output,
         *rules.project_study.output,
-        *(rules.read_cohort.output[name] for name in ("nodules", "excluded", "locations")),
+        *rules.read_cohort.output,
+        *([*rules.predict_external.output, *rules.evaluate_external.output] if study.external else []),
     ]
-    external = [*rules.predict_external.output, *rules.evaluate_external.output] if study["external"] else []
-    return {
-        "tables": expand(own, cohort=study["cohort"], **wildcards),
-        "external": expand(external, **wildcards),
-        "trainings": training_files(study),
-        "histories": training_files(study, "history"),
-        "crops": sorted({file for entry in study.pictures for file in crop_files(study["cohort"], entry["crop"])}),
-    }
+    return [
+        *expand(own, cohort=study.cohort, **wildcards),
+        *classifier_files("search")(wildcards),
+        *training_files(study),
+        *training_files(study, "history"),
+        *sorted({file for method in study.image_methods for file in plan.crop_files(study, method.crop)}),
+    ]

@@ -1,13 +1,11 @@
 rule quality_sheet:
-    """What was kept and left out of a cohort, and crops with their outlines."""
+    """What was kept and left out of a cohort, and crops with their outlines. The copy for sharing names no one."""
     input:
         **rules.read_cohort.output,
-        code=library("quality", "reporting/templates/*.html"),
     output:
-        page=report(
-            "results/cohorts/{cohort}/quality.html",
-            category="Cohorts",
-            labels={"cohort": "{cohort}", "item": "quality control"},
+        page=COHORT.folder / "quality.html",
+        shared=report(
+            COHORT.staged("quality.html"), category="Cohorts", labels={"cohort": "{cohort}", "item": "quality control"}
         ),
     log:
         "results/logs/quality/{cohort}.log",
@@ -17,41 +15,34 @@ rule quality_sheet:
     threads: 1
     resources:
         **needs(search_cost),
+    params:
+        code=code_of("quality", data=("reporting/templates/*.html",)),
     script:
         "../workflow_scripts/quality.py"
 
 
 rule report_study:
-    """One self-contained page, with its figures as SVG and its tables as CSV."""
+    """One self-contained page. Its figures and tables are staged, and then published among the user's files."""
     input:
-        unpack(report_inputs),
-        cohort=of_cohort(rules.read_cohort.output.summary),
-        facts=rules.check_study.output.facts,
-        choices=rules.calibrate_study.output.choices,
-        searches=classifier_files("search"),
-        code=library("report", "reporting/templates/*.html"),
+        report_inputs,
     output:
-        page=report(
-            "results/studies/{study}/report.html",
-            category="Study {study}",
-            subcategory="Report",
-            labels={"item": "report"},
-        ),
+        page=report(STUDY.report, category="Study {study}", subcategory="Report", labels={"item": "report"}),
         figures=report(
-            directory("results/studies/{study}/figures"),
+            directory(STUDY.staged("figures")),
             patterns=["{name}.svg"],
             category="Study {study}",
             subcategory="Figures",
             labels={"figure": "{name}"},
         ),
         tables=report(
-            directory("results/studies/{study}/tables"),
+            directory(STUDY.staged("tables")),
             patterns=["{name}.csv"],
             category="Study {study}",
             subcategory="Tables",
             labels={"table": "{name}"},
         ),
-        headline="results/studies/{study}/headline.txt",
+        headline=STUDY.headline,
+        cases=STUDY.cases,
     log:
         "results/logs/report/{study}.log",
     conda:
@@ -60,7 +51,8 @@ rule report_study:
     resources:
         **needs(file_cost),
     params:
-        settings=lambda wildcards: study_of(wildcards).settings,
+        study=settings_but("preset"),
+        code=code_of("report", data=("reporting/templates/*.html",)),
     script:
         "../workflow_scripts/report.py"
 

@@ -5,6 +5,8 @@ from nodulelab.planning import costs
 # A run that is granted GPUs, as by profiles/slurm, gives one to each job that runs a network.
 granted = workflow.global_resources.get("gpu")
 GPUS = int(bool(granted and granted.value))
+# With `--resources gpu=0` jobs keep to the CPU; with no word on GPUs they take one if there is one.
+CPU_ONLY = int(granted is not None and not GPUS)
 
 
 def needs(cost, gpu=None):
@@ -16,12 +18,11 @@ def needs(cost, gpu=None):
         "runtime": lambda wildcards, input, threads, attempt: costs.on_attempt(
             cost(wildcards, input, threads).minutes, attempt
         ),
-    } | ({} if gpu is None else {"gpu": gpu})
+    } | ({} if gpu is None else {"gpu": gpu, "cpu_only": CPU_ONLY})
 
 
 def cohort_size(cohort, in_shards=False):
-    summary = rules.read_cohort.output.summary.format(cohort=cohort)
-    return costs.Size.of(summary, len(plan.shards(cohort)) if in_shards else 1)
+    return costs.Size.of(CohortFiles.named(cohort).summary, len(plan.shards[cohort]) if in_shards else 1)
 
 
 def file_cost(wildcards, input, threads):
@@ -29,11 +30,11 @@ def file_cost(wildcards, input, threads):
 
 
 def search_cost(wildcards, input, threads):
-    return costs.of_files(input, base_mb=4000)
+    return costs.of_files(input, base_mb=3000 + 1000 * threads)
 
 
 def simulation_cost(wildcards, input, threads):
-    return costs.Cost(2000, 15 + plan.cohorts[wildcards.cohort]["simulate"]["patients"] / 20)
+    return costs.Cost(2000, 15 + cohort_of(wildcards).simulation.patients / 20)
 
 
 def reading_cost(wildcards, input, threads):
@@ -45,40 +46,42 @@ def cropping_cost(wildcards, input, threads):
 
 
 def feature_cost(wildcards, input, threads):
-    settings, copies = plan.cached[wildcards.key]
-    return costs.of_features(cohort_size(wildcards.cohort, in_shards=True), settings, 1 + len(copies))
+    size = cohort_size(wildcards.cohort, in_shards=True)
+    return costs.of_features(size, cached(wildcards).method, 1 + len(cached(wildcards).copies))
 
 
 def training_cost(wildcards, input, threads):
     study = study_of(wildcards)
-    copies = 1 + len(study["balance"]["copies"])
-    return costs.of_network(cohort_size(study["cohort"]), study.variants[wildcards.network], copies, GPUS, True)
+    return costs.of_network(cohort_size(study.cohort), network_of(wildcards), 1 + len(study.balance.copies), GPUS, True)
 
 
 def embedding_cost(wildcards, input, threads):
     study = study_of(wildcards)
-    size, copies = cohort_size(study["cohort"]), 1 + len(study["balance"]["copies"])
-    variants = study["networks"][wildcards.network].values()
-    return max(costs.of_network(size, variant, copies, GPUS, False) for variant in variants)
+    size, copies = cohort_size(study.cohort), 1 + len(study.balance.copies)
+    return max(costs.of_network(size, each, copies, GPUS, False) for each in study.networks[wildcards.network].values())
 
 
 def external_cost(wildcards, input, threads):
     study = study_of(wildcards)
-    size = cohort_size(study["external"])
-    return costs.Cost(6000 + size.nodules / 100, 15 + size.scans / 6 + size.nodules * len(study.folds) / 120)
+    size, folds = cohort_size(study.external), len(study.split.known_folds)
+    return costs.Cost(6000 + size.nodules / 100, 15 + size.scans / 6 + size.nodules * folds / 120)
 
 
 def external_gpus(wildcards):
-    return GPUS if study_of(wildcards)["networks"] else 0
+    return GPUS if study_of(wildcards).networks else 0
+
+
+def search_threads(wildcards):
+    """Only a slow classifier that is fitted many times over repays its folds' running side by side."""
+    return 8 if study_of(wildcards).is_nested(wildcards.model) and model_of(wildcards).slowness > 0.5 else 1
 
 
 # Long jobs start first, so that no core is left with one at the end.
 def training_priority(wildcards):
     """Between 1 and 3. Among equals the high rates go last, since they may diverge and end early."""
-    network = study_of(wildcards).variants[wildcards.network]
-    return 1 + math.atan(network["epochs"] * costs.seconds_per_image(network) / (1 + network["learning_rate"]))
+    network = network_of(wildcards)
+    return 1 + math.atan(network.epochs * network.seconds_per_image / (1 + network.learning_rate))
 
 
 def search_priority(wildcards):
-    model = study_of(wildcards)["models"][wildcards.model]
-    return 0.8 if "n_estimators" in model else 0.4 if "gamma" in model else 0
+    return model_of(wildcards).slowness

@@ -2,11 +2,11 @@ rule split_study:
     """Labels, each patient's role in each fold, and the balanced training rows."""
     input:
         nodules=of_cohort(rules.read_cohort.output.nodules),
-        code=library("split"),
     output:
-        splits="results/studies/{study}/splits.parquet",
-        samples="results/studies/{study}/samples.parquet",
-        selection="results/studies/{study}/selection.parquet",
+        splits=STUDY.path("splits"),
+        samples=STUDY.path("samples"),
+        development=STUDY.path("development"),
+        selection=STUDY.path("selection"),
     log:
         "results/logs/split/{study}.log",
     priority: 90
@@ -21,7 +21,8 @@ rule split_study:
         balance=setting("balance"),
         learn_from_ratings=setting("learn_from_ratings"),
         seed=setting("seed"),
-        leaks=leaks,
+        needs_validation=lambda wildcards: study_of(wildcards).needs_validation,
+        code=code_of("split"),
     script:
         "../workflow_scripts/split.py"
 
@@ -29,11 +30,10 @@ rule split_study:
 rule check_study:
     """Stops early if the cohort lacks what the study's methods need."""
     input:
-        nodules=of_cohort(rules.read_cohort.output.nodules),
-        external=of_cohort(rules.read_cohort.output.nodules, "external"),
-        code=library("check"),
+        cohort=of_cohort([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
+        external=of_external([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
     output:
-        facts="results/studies/{study}/checks.json",
+        facts=STUDY.checks,
     log:
         "results/logs/check/{study}.log",
     priority: 95
@@ -43,8 +43,10 @@ rule check_study:
     resources:
         **needs(file_cost),
     params:
+        cohorts=lambda wildcards: study_of(wildcards).cohorts,
         labels=setting("labels"),
-        needs=lambda wildcards: study_of(wildcards).needs,
+        needs=lambda wildcards: study_of(wildcards).needs.dump(),
+        code=code_of("check"),
     script:
         "../workflow_scripts/check.py"
 

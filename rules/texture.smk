@@ -1,12 +1,11 @@
 rule texture_shard:
-    """One set of hand-made features: GLCM, GLRLM or radiomics."""
+    """One set of features of the crops: GLCM, GLRLM, radiomics or a user's."""
     input:
         crops=rules.crop_shard.output.crops,
-        code=library("texture"),
+        locations=rules.read_cohort.output.locations,
     output:
-        table="results/cohorts/{cohort}/features/{crop}/{key}/{shard}.parquet",
-        # pandas skips folders that start with an underscore, so the set's folder opens as one table.
-        copies="results/cohorts/{cohort}/features/{crop}/{key}/_copies/{shard}.parquet",
+        table=COHORT.features("{crop}", "{key}", "{shard}"),
+        copies=COHORT.features_of_copies("{crop}", "{key}", "{shard}"),
     log:
         "results/logs/texture/{cohort}/{crop}/{key}/{shard}.log",
     conda:
@@ -15,9 +14,9 @@ rule texture_shard:
     resources:
         **needs(feature_cost),
     params:
-        settings=lambda wildcards: plan.cached[wildcards.key][0],
-        copies=lambda wildcards: plan.cached[wildcards.key][1],
-        shards=shard_count,
+        settings=lambda wildcards: cached(wildcards).method.dump(),
+        copies=lambda wildcards: cached(wildcards).copies,
+        code=code_of("texture", lambda wildcards: [cached(wildcards).method]),
     script:
         "../workflow_scripts/texture.py"
 
@@ -26,9 +25,8 @@ rule channels_shard:
     """HOG or LBP pictures of the crops and of their copies."""
     input:
         crops=rules.crop_shard.output.crops,
-        code=library("channels"),
     output:
-        maps="results/cohorts/{cohort}/channels/{crop}/{key}/{shard}.npz",
+        maps=COHORT.channels("{crop}", "{key}", "{shard}"),
     log:
         "results/logs/channels/{cohort}/{crop}/{key}/{shard}.log",
     priority: 20
@@ -38,17 +36,22 @@ rule channels_shard:
     resources:
         **needs(feature_cost),
     params:
-        settings=lambda wildcards: plan.cached[wildcards.key][0],
-        copies=lambda wildcards: plan.cached[wildcards.key][1],
+        settings=lambda wildcards: cached(wildcards).method.dump(),
+        copies=lambda wildcards: cached(wildcards).copies,
+        code=code_of("channels"),
     script:
         "../workflow_scripts/channels.py"
 
 
 rule texture:
     input:
-        [list(feature_files(study).values()) for study in plan.studies.values()],
+        [list(plan.feature_files(study).values()) for study in plan.studies.values()],
 
 
 rule channels:
     input:
-        [list(picture_files(study, name).values()) for study in plan.studies.values() for name in study.variants],
+        [
+            list(plan.picture_files(study, each).values())
+            for study in plan.studies.values()
+            for each in study.variants.values()
+        ],

@@ -1,9 +1,10 @@
 rule weights:
-    """ImageNet weights from the model hub. Local, so that compute nodes need no network."""
+    """Pretrained weights from the model hub. Local, so that compute nodes need no network."""
     output:
-        weights="results/weights/resnet18.safetensors",
+        weights="results/weights/{weights}.safetensors",
     log:
-        "results/logs/weights.log",
+        "results/logs/weights/{weights}.log",
+    priority: 100
     localrule: True
     conda:
         "../envs/download.yaml"
@@ -14,15 +15,16 @@ rule weights:
 rule train_fold:
     """One network on one fold. One thread, so that results do not depend on --cores."""
     input:
-        unpack(lambda wildcards: picture_files(study_of(wildcards), wildcards.network)),
+        unpack(network_pictures),
         samples=rules.split_study.output.samples,
         start=starting_weights,
-        code=library("train"),
+        # Ancient: it must pass first, but passing again changes nothing here.
+        checked=ancient(str(STUDY.checks)),
     output:
-        weights="results/studies/{study}/networks/{network}/r{repeat}f{fold}/weights.safetensors",
-        history="results/studies/{study}/networks/{network}/r{repeat}f{fold}/history.parquet",
-        scores="results/studies/{study}/networks/{network}/r{repeat}f{fold}/scores.parquet",
-        summary="results/studies/{study}/networks/{network}/r{repeat}f{fold}/training.json",
+        weights=NETWORK / "weights.safetensors",
+        history=NETWORK / "history.parquet",
+        scores=NETWORK / "scores.parquet",
+        summary=NETWORK / "training.json",
     log:
         "results/logs/train/{study}/{network}/r{repeat}f{fold}.log",
     priority: training_priority
@@ -32,9 +34,11 @@ rule train_fold:
     resources:
         **needs(training_cost, GPUS),
     params:
-        network=lambda wildcards: study_of(wildcards).variants[wildcards.network],
+        network=lambda wildcards: network_of(wildcards).dump(),
+        files=network_pictures,
         seed=setting("seed"),
         leaks=leaks,
+        code=code_of("train", lambda wildcards: [network_of(wildcards)]),
     script:
         "../workflow_scripts/train.py"
 
@@ -44,9 +48,8 @@ rule embed_fold:
     input:
         files=embedding_inputs,
         samples=rules.split_study.output.samples,
-        code=library("embed"),
     output:
-        table="results/studies/{study}/embeddings/{network}/r{repeat}f{fold}.parquet",
+        table=STUDY.embedding("{network}", FOLD),
     log:
         "results/logs/embed/{study}/{network}/r{repeat}f{fold}.log",
     conda:
@@ -55,17 +58,18 @@ rule embed_fold:
     resources:
         **needs(embedding_cost, GPUS),
     params:
-        candidates=embedding_candidates,
+        variants=variants_to_embed,
         leaks=leaks,
+        code=code_of("embed"),
     script:
         "../workflow_scripts/embed.py"
 
 
 rule train:
     input:
-        every_training(),
+        [training_files(study) for study in plan.studies.values()],
 
 
 rule embed:
     input:
-        each_study(rules.embed_fold.output.table, network=lambda study: study["networks"]),
+        each_study(rules.embed_fold.output.table, network=lambda study: study.networks),

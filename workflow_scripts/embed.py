@@ -2,7 +2,7 @@ from pathlib import Path
 
 from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.fitting import run_network
-from nodulelab.networks.outcomes import Outcome, best_variant
+from nodulelab.networks.outcome import Outcome, best_variant
 from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import architecture
 from nodulelab.runtime.job import granted_gpus, job

@@ -2,6 +2,7 @@ import pandas as pd
 
 from nodulelab.classifiers.settings import classifier
 from nodulelab.classifiers.storage import load_fits
+from nodulelab.classifiers.trust import also_trusted
 from nodulelab.evaluation.importance import importance
 from nodulelab.features.sets import StoredFeatures
 from nodulelab.features.settings import Inputs
@@ -23,7 +24,9 @@ with job(snakemake):
             ),
         )
         features = StoredFeatures(Inputs(**params.inputs[model]))
-        fits = load_fits(files.classifier(model).fits, classifier(params.models[model]))
+        fits = load_fits(
+            files.classifier(model).fits, also_trusted(files.classifier(model).fits, classifier(params.models[model]))
+        )
         for fold in (fold for fold in features.folds if fold.name in fits):
             found = importance(fits[fold.name]["pipeline"], *features.table(fold), params.seed)
             losses.append(found.assign(model=model, fold=fold.name))

@@ -5,7 +5,7 @@ from nodulelab.sampling.development import development_samples
 from nodulelab.sampling.labels import select
 from nodulelab.sampling.ratings import with_ratings
 from nodulelab.sampling.settings import Balance, Labels, Split
-from nodulelab.sampling.splits import make_splits
+from nodulelab.sampling.splits import make_splits, repeats_for
 from nodulelab.storage.files import write_table
 
 with job(snakemake):
@@ -16,7 +16,14 @@ with job(snakemake):
         log.info("Left out, %s: %d", reason, count)
     taken = selection[selection["reason"].isna()]
     log.info("Nodules by class: %s", taken["label"].astype(int).value_counts().sort_index().to_dict())
-    splits, samples = make_splits(taken, rule.classes, split, balance, params.seed, params.needs_validation)
+    splits, samples = make_splits(
+        taken,
+        rule.classes,
+        split.dump() | {"repeats": split.repeats or repeats_for(taken, split.scheme)},
+        balance.dump(),
+        params.seed,
+        params.needs_validation,
+    )
     rows = {"samples": samples, "development": development_samples(splits, balance, params.seed)}
     if params.learn_from_ratings:
         rows = {name: with_ratings(table, nodules, rule.rating_3) for name, table in rows.items()}

@@ -30,7 +30,7 @@ def _fit(table: pd.DataFrame, columns: list[str], classifier: Classifier, tuning
 
     def fit() -> Fitted:
         if tuning.nested:
-            return fit_nested(table, columns, classifier, tuning.seed, tuning.cross_validation)
+            return fit_nested(table, columns, classifier, tuning.seed)
         return fit_validated(table, columns, classifier, tuning.seed, tuning.cross_validation)
 
     with threadpool_limits(1), code.blamed_on(classifier.reference, loaded=True, when=classifier.needs_trial):

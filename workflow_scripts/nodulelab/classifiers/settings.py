@@ -78,7 +78,7 @@ class SvmLinear(Classifier):
 
 class Logistic(Classifier):
     implemented_by = "sklearn.linear_model:LogisticRegression"
-    fixed = {"solver": "newton-cholesky"}
+    fixed = {"solver": "newton-cg"}
 
     classifier: Literal["logistic"] = "logistic"
     C: Amounts = [0.001, 0.01, 0.1, 1]
@@ -89,13 +89,9 @@ class DecisionTree(Classifier):
     implemented_by = "sklearn.tree:DecisionTreeClassifier"
 
     classifier: Literal["decision_tree"] = "decision_tree"
-    max_depth: # The name of the fit on all development patients, beside the folds' names.
-ALL_PATIENTS = "all"
-Counts = [3, 5, 8]
+    max_depth: Counts = [3, 5, 8]
     """Levels of the tree."""
-    min_samples_leaf: # The name of the fit on all development patients, beside the folds' names.
-ALL_PATIENTS = "all"
-Counts = [5, 20]
+    min_samples_leaf: Counts = [5, 20]
     """Rows in a leaf."""
 
 
@@ -113,9 +109,7 @@ class Knn(Classifier):
     pairwise = True
 
     classifier: Literal["knn"] = "knn"
-    n_neighbors: # The name of the fit on all development patients, beside the folds' names.
-ALL_PATIENTS = "all"
-Counts = [5, 15, 45]
+    n_neighbors: Counts = [5, 15, 45]
     """At most the training rows."""
 
     def build(self, settings: Mapping[str, Any], seed: int, rows: int) -> Any:
@@ -128,22 +122,16 @@ class Adaboost(Classifier):
     slowness = 0.8
 
     classifier: Literal["adaboost"] = "adaboost"
-    n_estimators: # The name of the fit on all development patients, beside the folds' names.
-ALL_PATIENTS = "all"
-Counts = [25, 100]
+    n_estimators: Counts = [25, 100]
     """Trees."""
 
 
 class Forest(Classifier):
     slowness = 0.8
 
-    n_estimators: # The name of the fit on all development patients, beside the folds' names.
-ALL_PATIENTS = "all"
-Counts = [200]
+    n_estimators: Counts = [200]
     """Trees."""
-    min_samples_leaf: # The name of the fit on all development patients, beside the folds' names.
-ALL_PATIENTS = "all"
-Counts = [1, 5]
+    min_samples_leaf: Counts = [1, 5]
     """Rows in a leaf."""
 
 

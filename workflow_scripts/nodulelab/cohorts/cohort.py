@@ -1,10 +1,7 @@
 """Reads a cohort of any format into the same tables, and checks it as a whole."""
 
-import importlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,18 +11,10 @@ from nodulelab.cohorts.evidence import evidence_problems
 from nodulelab.cohorts.identity import header_digests, identity_problems
 from nodulelab.cohorts.ledger import Ledger
 from nodulelab.cohorts.repeats import repeated_images, repeated_nodules
+from nodulelab.cohorts.settings import Format, Public
 from nodulelab.guards.errors import InputError, bullets, stop_on
 from nodulelab.runtime.job import log
 
-# Imported on demand: each format needs other slow libraries.
-FORMATS = {
-    "features": "nodulelab.cohorts.features",
-    "lidc": "nodulelab.cohorts.lidc",
-    "luna16": "nodulelab.cohorts.luna16",
-    "patches": "nodulelab.cohorts.patches",
-    "table": "nodulelab.cohorts.table",
-}
-SHEET_FORMATS = ("features", "table")
 NODULE_COLUMNS = [
     *("nodule_id", "patient_id", "scan_id", "label", "ratings", "x", "y", "z", "diameter_mm", "spacing_mm"),
     *("slice_thickness_mm", "manufacturer", "centre_hu", "has_mask", "has_volume", "digest", "header_digest"),
@@ -65,14 +54,14 @@ def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
     return []
 
 
-def _identity_problems(rows: pd.DataFrame, cohort_format: str) -> list[str]:
+def _identity_problems(rows: pd.DataFrame, settings: Format) -> list[str]:
     rows = rows[[*NODULE_COLUMNS, *PRIVATE_COLUMNS, *PASSING_COLUMNS]]
-    if cohort_format == "features":
+    if not settings.has_images:
         return identity_problems(rows)
     # An image under two patients would be named a second time for its header.
     problems = repeated_images(rows) or identity_problems(rows)
     # The public lists are as they are: several candidates or marks may lie on one spot.
-    return problems + (repeated_nodules(rows) if cohort_format in ("patches", "table") else [])
+    return problems + (repeated_nodules(rows) if not isinstance(settings, Public) else [])
 
 
 def _announce(cohort: Cohort) -> None:
@@ -84,13 +73,13 @@ def _announce(cohort: Cohort) -> None:
         log.warning("Left out, %s: %s%s", kind, class_counts(rows), f"\n{bullets(reasons, 10)}" if reasons else "")
 
 
-def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = True, threads: int = 1) -> Cohort:
+def read_cohort(path: Path, settings: Format, *, labelled: bool = True, threads: int = 1) -> Cohort:
     """Without `labelled`, as for prediction, bad rows are only listed, however many they are."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if settings["format"] not in SHEET_FORMATS and not path.is_dir():
-        raise InputError(f"{path} must be a folder for the format {settings['format']}.")
-    ledger: Ledger = importlib.import_module(FORMATS[settings["format"]]).read(path, settings, labelled, threads)
+    if settings.is_folder and not path.is_dir():
+        raise InputError(f"{path} must be a folder for the format {settings.format}.")
+    ledger: Ledger = settings.implementation()(path, settings.dump(), labelled, threads)
     order = {nodule_id: position for position, nodule_id in enumerate(ledger.listed)}
     rows = pd.DataFrame(sorted(ledger.nodules, key=lambda row: order.get(row["nodule_id"], 0)))
     further: Further = rows[FURTHER].iloc[0] if FURTHER in rows else Further()
@@ -104,10 +93,10 @@ def read_cohort(path: Path, settings: Mapping[str, Any], *, labelled: bool = Tru
         table["label"] = table["label"].astype("Int64")
         table["ratings"] = [ratings if isinstance(ratings, list) else [] for ratings in table["ratings"]]
 
-    problems = ledger.problems + evidence_problems(rows, excluded, settings, labelled)
+    problems = ledger.problems + evidence_problems(rows, excluded, settings.dump(), labelled)
     if labelled:
         faults = [] if problems else _too_many_faults(rows, excluded)
-        problems += _identity_problems(rows, settings["format"]) + faults
+        problems += _identity_problems(rows, settings) + faults
     stop_on(problems)
     cohort = Cohort(
         nodules=rows.drop(columns=[*PRIVATE_COLUMNS, *PASSING_COLUMNS]),

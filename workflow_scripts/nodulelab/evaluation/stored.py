@@ -5,7 +5,7 @@ import pandas as pd
 from nodulelab.evaluation.outcomes import Outcomes, Scored, Unscored, by_fold
 from nodulelab.evaluation.stacking import stack_folds
 from nodulelab.guards.errors import InputError
-from nodulelab.networks.outcomes import Outcome, best_variant
+from nodulelab.networks.outcome import Outcome, best_variant
 from nodulelab.planning.study import ACQUISITION, SIZE, Study
 from nodulelab.sampling.folds import Fold
 from nodulelab.storage.layout import StudyFiles

@@ -1,8 +1,5 @@
 """HOG and LBP pictures, which networks take as further channels."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 import numpy as np
 from skimage.draw import line
 from skimage.feature import local_binary_pattern

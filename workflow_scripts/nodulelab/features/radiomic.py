@@ -3,7 +3,6 @@
 import logging
 import re
 import warnings
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np

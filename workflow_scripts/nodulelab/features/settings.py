@@ -42,6 +42,10 @@ class ImageFeatures(FeatureSet, ImageMethod):
         """What computes the table: for a user's set, the loop that calls their function on each nodule."""
         return self.reference
 
+    @property
+    def references(self) -> tuple[str, ...]:
+        return (self.reference, self.function)
+
 
 class Texture(ImageFeatures):
     window_hu: Range = (-1000, 400)

@@ -11,11 +11,10 @@ from typing import NoReturn
 from nodulelab import __version__
 from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
+from nodulelab.launcher.commands import module_command, run_command
 from nodulelab.launcher.cuda import add_cuda
 from nodulelab.planning.config_file import check_config_file
-from nodulelab.runtime.locations import LIBRARY, WORKFLOW
-
-SLURM_PROFILE = "profiles/slurm"
+from nodulelab.runtime.locations import LIBRARY
 
 
 def run(arguments: list[str]) -> NoReturn:
@@ -24,27 +23,8 @@ def run(arguments: list[str]) -> NoReturn:
     named.add_argument("--configfile", "--configfiles", nargs="+", type=Path, default=[])
     for path in named.parse_known_args(arguments)[0].configfile:
         check_config_file(path)
-    # Ours go last: an option that takes several values would swallow a target that follows it.
-    defaults = ["--snakefile", str(WORKFLOW / "Snakefile"), "--use-conda"]
-    if not any(word.startswith(("--cores", "--jobs", "--profile", "-c", "-j")) for word in arguments):
-        defaults += ["--cores", "all"]
-    if not Path(SLURM_PROFILE).exists():
-        packaged = str(WORKFLOW / SLURM_PROFILE)
-        spellings = {SLURM_PROFILE: packaged, f"--profile={SLURM_PROFILE}": f"--profile={packaged}"}
-        arguments = [spellings.get(word, word) for word in arguments]
-    cut = arguments.index("--") if "--" in arguments else len(arguments)
-    command = [*environments.SNAKEMAKE, *arguments[:cut], *defaults, *arguments[cut:]]
+    command = run_command(arguments)
     os.execve(command[0], command, environments.variables())
-
-
-def module_command(environment: str, module: str, *arguments: object) -> list[str]:
-    """Calls `nodulelab.<module>.main` in one of the workflow's environments."""
-    # Appended, so that the environment's own packages come before those installed beside ours.
-    start = (
-        f"import sys; sys.path.append({str(LIBRARY.parent)!r}); "
-        f"from nodulelab.runtime.job import command; command('nodulelab.{module}')"
-    )
-    return [str(environments.python(environment)), "-I", "-c", start, *map(str, arguments)]
 
 
 def run_module(environment: str, module: str, *arguments: object) -> NoReturn:
@@ -87,9 +67,12 @@ def parser() -> argparse.ArgumentParser:
 
     predict = commands.add_parser("predict", help="score new nodules with an exported model")
     predict.add_argument("model", metavar="MODEL", help="a folder results/studies/<study>/models/<model>")
-    predict.add_argument("cohort", metavar="COHORT", help="a cohort table or a patches folder")
+    predict.add_argument("cohort", metavar="COHORT", help="a cohort table, a sheet of features or a patches folder")
     predict.add_argument("-o", "--output", default="scores.csv", help="default: %(default)s")
     predict.add_argument("--coordinates", choices=["lps", "ras", "voxel"], default="lps")
+    predict.add_argument(
+        "--trust-code", action="store_true", help="run the code of a user's method that the model holds"
+    )
 
     download = commands.add_parser("download", help="fetch a public cohort")
     sources = download.add_subparsers(dest="source", required=True)
@@ -113,7 +96,8 @@ def main() -> None:
         elif given.command == "setup":
             setup(given.cuda)
         elif given.command == "predict":
-            run_module("main", "models.predict", given.model, given.cohort, given.output, given.coordinates)
+            trust = "trusted" * given.trust_code
+            run_module("main", "models.predict", given.model, given.cohort, given.output, given.coordinates, trust)
         else:
             part = [given.patients] if given.source == "lidc" else given.subsets
             run_module("download", "cohorts.download", given.source, given.folder, int(given.yes), *part)

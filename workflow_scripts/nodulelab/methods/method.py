@@ -33,6 +33,11 @@ class Method(Settings):
         return self.implemented_by
 
     @property
+    def references(self) -> tuple[str, ...]:
+        """All the code that it names, and on which its results therefore depend."""
+        return (self.reference,)
+
+    @property
     def requirements(self) -> Sequence[str]:
         return ()
 

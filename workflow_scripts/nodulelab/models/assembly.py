@@ -18,7 +18,7 @@ from nodulelab.imaging.settings import ImageMethod
 from nodulelab.methods import code, sources
 from nodulelab.methods.method import Method
 from nodulelab.models.manifest import Fit, Manifest, Member, Needs, StoredNetwork
-from nodulelab.networks.outcomes import Outcome, best_variant
+from nodulelab.networks.outcome import Outcome, best_variant
 from nodulelab.planning.study import CHOSEN, Study
 from nodulelab.runtime.versions import versions
 from nodulelab.sampling.folds import Fold

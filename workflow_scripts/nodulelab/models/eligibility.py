@@ -7,7 +7,6 @@ import pandas as pd
 
 from nodulelab.cohorts.cells import as_numbers
 from nodulelab.cohorts.evidence import in_air
-from nodulelab.features.settings import ImageFeatures
 from nodulelab.features.tables import categories
 from nodulelab.guards.errors import stop_on
 from nodulelab.models.manifest import Manifest

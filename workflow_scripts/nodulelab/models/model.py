@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -67,11 +67,12 @@ class Model:
         for name, member in self.manifest.members.items():
             if member.classifier:
                 from nodulelab.classifiers.storage import load_fits
+                from nodulelab.classifiers.trust import also_trusted
 
                 path = self.files[member.classifier]
                 try:
                     with code.loading_from(self.home):
-                        fits[name] = load_fits(path, member.settings)
+                        fits[name] = load_fits(path, also_trusted(path, member.settings))
                 except InputError:
                     raise
                 except Exception as error:  # skops passes on whatever the stored classes raise

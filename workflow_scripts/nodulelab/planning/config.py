@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, product
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
@@ -65,10 +65,13 @@ def _combinations(entry: Any, settings: type[Settings]) -> Iterator[tuple[Any, l
 
 def _inheriting(entry: Any, method: type[Method], shared: Shared, training: Written) -> Any:
     """The entry with the study's crop, window, region and training, where it takes them and has none of its own."""
-    handed = {key: value for key, value in shared.dump().items() if key in method.model_fields}
-    if "region" in handed and handed["region"] == "whole" and method.model_fields["region"].default != "whole":
+    known = method.model_fields
+    handed = {key: value for key, value in shared.model_dump(exclude_unset=True).items() if key in known}
+    if handed.get("region") == "whole":
+        # That is no region for a method whose own default is a mask.
         del handed["region"]
-    return merged(handed | training, entry)
+    own_crop = {"crop": known["crop"].default.dump()} if "crop" in known else {}
+    return merged(merged(own_crop, handed | training), entry)
 
 
 def _class_of(entry: Any, family: tuple[type[Result], ...], fallback: type[Result]) -> Any:
@@ -124,7 +127,10 @@ def _study(given: Written, where: str, cohorts: Mapping[str, Format | None], pro
     if isinstance(full.get("networks"), dict):
         full["networks"] = {
             name: _variants(
-                name, _inheriting(entry, Architecture, shared, training), f"{where}.networks.{name}", problems
+                name,
+                _inheriting(entry, _class_of(entry, ARCHITECTURES, Architecture), shared, training),
+                f"{where}.networks.{name}",
+                problems,
             )
             for name, entry in full["networks"].items()
         }

@@ -11,7 +11,7 @@ from nodulelab.planning.study import ACQUISITION, CHOSEN, SIZE, Study
 def _cohort_problems(study: Study, cohorts: Mapping[str, Format | None]) -> Iterator[str]:
     used = {name for model in study.models.values() for name in model.features}
     looking = [*study.networks, *(name for name in used if isinstance(study.features.get(name), ImageFeatures))]
-    for name in filter(None, (study.cohort, study.external)):
+    for name in study.cohorts:
         if name not in cohorts:
             yield f"there is no cohort '{name}'. {suggestion(name, list(cohorts))}"
         elif looking and (cohort := cohorts[name]) and not cohort.has_images:

@@ -1,9 +1,9 @@
 """What a job may need of a cluster, from the size of its input. The rates allow for slow processors."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nodulelab.features.settings import Channel, ImageFeatures
 from nodulelab.imaging.settings import Crop

@@ -37,7 +37,7 @@ class Cached:
 class Plan:
     def __init__(self, config: Mapping[str, Any]) -> None:
         cohorts, self.studies = resolve(config)
-        used = {name for study in self.studies.values() for name in (study.cohort, study.external)}
+        used = {name for study in self.studies.values() for name in study.cohorts}
         self.cohorts = {name: cohort for name, cohort in cohorts.items() if name in used}
         self.methods = [method for study in self.studies.values() for method in study.methods]
         stop_on(self._missing_files())

@@ -1,6 +1,5 @@
 """A study's settings once its preset is filled in, and what follows from them."""
 
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -75,6 +74,11 @@ class Study(Settings):
     """Networks whose embedding the report draws."""
     export: bool = True
     """Whether to write `models/`."""
+
+    @property
+    def cohorts(self) -> list[str]:
+        """Its own, and then any that tests it."""
+        return [self.cohort, *filter(None, [self.external])]
 
     @property
     def variants(self) -> dict[str, Architecture]:
@@ -154,7 +158,7 @@ class Study(Settings):
             entry for model in self.models if model not in optional for entry in self.features_of(model).values()
         ]
         must = any(isinstance(entry, ImageFeatures) and entry.needs_masks for entry in required)
-        tables = [entry for entry in self.table_features.values()]
+        tables = self.table_features.values()
         return Needs(
             columns=list(dict.fromkeys(column for entry in tables for column in entry.needed_columns)),
             all_columns=any(entry.takes_all_columns for entry in tables),

@@ -12,21 +12,23 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from nodulelab.evaluation.ranks import roc_curve
+from nodulelab.planning.study import ACQUISITION, SIZE
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
 GREY = "#8a929e"
+BASELINE_STYLES = {SIZE: {"color": "black", "ls": "--"}, ACQUISITION: {"color": "black", "ls": ":"}}
 
-mpl.rcParams.update(
-    {
-        "font.size": 9,
-        "axes.titlesize": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-        "text.parse_math": False,
-        "svg.hashsalt": "nodulelab",
-    }
-)
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,
+    "svg.hashsalt": "nodulelab",
+}
 
 
 def as_svg(figure: Figure, stamp: str) -> bytes:
@@ -46,21 +48,17 @@ def _panels(count: int, width: float = 2.7, height: float = 2.2, across: int = 4
 
 def _styles(models: Sequence[str]) -> dict[str, dict[str, Any]]:
     colours = cycle(COLOURS)
-    return {name: {"color": "black", "ls": "--"} if name == "size" else {"color": next(colours)} for name in models}
+    return {name: BASELINE_STYLES.get(name) or {"color": next(colours)} for name in models}
 
 
 def roc(predictions: pd.DataFrame, shown: Sequence[str], areas: Mapping[str, float]) -> Figure:
     """The models that are not `shown` are drawn in grey behind them."""
     figure, (axes,) = _panels(1, 5.6, 4.6)
-    grid, styles = np.linspace(0, 1, 501), _styles(shown)
+    styles = _styles(shown)
     for model in [*shown, *(name for name in areas if name not in shown)]:
-        curves = []
-        for _, rows in predictions[predictions["model"] == model].groupby("repeat"):
-            counts = pd.crosstab(-rows["score"].to_numpy(), rows["label"].to_numpy()).cumsum()
-            curves.append(np.interp(grid, [0, *counts[0] / counts[0].max()], [0, *counts[1] / counts[1].max()]))
         background = {"color": "#d0d5dc", "lw": 0.8, "zorder": 0}
         style = styles[model] | {"label": f"{model} ({areas[model]:.3f})"} if model in styles else background
-        axes.plot([0, *grid], [0, *np.mean(curves, axis=0)], **style)
+        axes.plot(*roc_curve(predictions[predictions["model"] == model]), **style)
     axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
     axes.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
     axes.legend(loc="lower right", title="Model (AUC)")
@@ -101,23 +99,30 @@ def sweeps(areas: pd.DataFrame, validation: Mapping[str, float]) -> Figure:
     return figure
 
 
+def _sortable(value: Any) -> tuple[float, str]:
+    """A user's classifier may search words and lists, which follow the numbers."""
+    return (value, f"{value:g}") if isinstance(value, int | float) else (np.inf, str(value))
+
+
 def validation_curves(searches: pd.DataFrame) -> Figure | None:
     curves = []
     for model, rows in searches.groupby("model", sort=False):
         means = rows.groupby("settings")[["train_auc", "validation_auc"]].mean()
-        grid = pd.DataFrame(map(json.loads, means.index), means.index)
+        settings = ({key: _sortable(value) for key, value in json.loads(text).items()} for text in means.index)
+        grid = pd.DataFrame(settings, means.index)
         if len(grid) > 1:
-            along = "gamma" if "gamma" in grid and grid["gamma"].nunique() > 1 else grid.nunique().idxmax()
+            along = grid.nunique().idxmax()
             others = grid.drop(columns=along)
-            line = others.eq(others.loc[means["validation_auc"].idxmax()]).all(axis=1)
-            curves.append((model, along, means[line].set_index(grid[along][line]).sort_index()))
+            best = others.loc[means["validation_auc"].idxmax()].tolist()
+            line = [row == best for row in others.to_numpy().tolist()]
+            curves.append((model, along, means[line].assign(value=grid[along][line]).sort_values("value")))
     if not curves:
         return None
     figure, panels = _panels(len(curves))
     for axes, (model, along, means) in zip(panels, curves, strict=True):
         axes.plot(means["validation_auc"].to_numpy(), "o-", color=COLOURS[0], ms=3)
         axes.plot(means["train_auc"].to_numpy(), "--", color=GREY)
-        axes.set_xticks(range(len(means)), [f"{value:g}" for value in means.index], fontsize=7.5)
+        axes.set_xticks(range(len(means)), [text for _, text in means["value"]], fontsize=7.5)
         axes.set(title=model, xlabel=along, ylabel="AUC")
     return figure
 
@@ -153,7 +158,7 @@ def tsne(points: pd.DataFrame) -> Figure:
 
 
 def importance(losses: pd.DataFrame) -> Figure:
-    means = losses.groupby("features")["auc_lost"].mean().sort_values().tail(20)
+    means = (losses.groupby("features")["auc_lost"].sum() / losses["fold"].nunique()).sort_values().tail(20)
     figure, (axes,) = _panels(1, 6.5, 1 + 0.2 * len(means))
     axes.barh(means.index, means, color=COLOURS[0])
     axes.set(xlabel="AUC lost", title=losses["model"].iloc[0])

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy.ndimage import binary_erosion
 
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.settings import Crop
 from nodulelab.reporting.pages import data_uri
 
 SIZE_PX, SPACING_MM = 160, 0.3
@@ -15,8 +16,12 @@ OUTLINE = (255, 190, 0)
 
 
 def pictures(captions: pd.Series, locations: pd.DataFrame) -> list[dict[str, str]]:
-    """`captions` is indexed by nodule id."""
-    crops = cut_all(locations.set_index("nodule_id", drop=False).loc[captions.index], SIZE_PX, SPACING_MM, "axial")
+    """`captions` is indexed by nodule id. A cohort without images has no pictures."""
+    if captions.empty or (locations["source"] == "").all():
+        return []
+    crops = cut_all(
+        locations.set_index("nodule_id", drop=False).loc[captions.index], Crop(size_px=SIZE_PX, spacing_mm=SPACING_MM)
+    )
     ticks = np.zeros((SIZE_PX, SIZE_PX), bool)
     ticks[SIZE_PX // 2, :12] = ticks[SIZE_PX // 2, -12:] = True
     found = []

@@ -1,11 +1,13 @@
 """A cohort's flow of nodules, and its quality-control sheet."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from nodulelab.cohorts.classes import class_counts, class_names
+from nodulelab.reporting.cases import case_key, case_names
 from nodulelab.reporting.pages import render
 from nodulelab.reporting.pictures import pictures
 
@@ -26,20 +28,25 @@ def flow(nodules: pd.DataFrame, excluded: pd.DataFrame, selection: pd.DataFrame 
     return pd.DataFrame(rows)
 
 
-def quality_sheet(
+def quality_sheets(
     name: str, cohort: Mapping[str, Any], nodules: pd.DataFrame, excluded: pd.DataFrame, locations: pd.DataFrame
-) -> str:
+) -> tuple[str, str]:
+    """The page for the user, and one for sharing, with case numbers in place of ids and no paths."""
     table = nodules.set_index("nodule_id").assign(kind=class_names(nodules).to_numpy())
     sizes = table["diameter_mm"].map(", {:.1f} mm".format, na_action="ignore").astype(object).fillna("")
-    captions = table["kind"] + sizes + table["centre_hu"].map(", {:.0f} HU".format)
+    captions = table["kind"] + sizes + table["centre_hu"].astype(float).map(", {:.0f} HU".format)
     shuffled = table.sample(frac=1, random_state=0)
     chosen = {
         "A sample of each class": shuffled.groupby("kind").head(SHOWN // table["kind"].nunique()).sort_values("kind"),
-        "The darkest centres, where a wrong position would show": table.nsmallest(SHOWN // 4, "centre_hu"),
+        "The darkest centres, where a wrong position would show": table.astype({"centre_hu": float}).nsmallest(
+            SHOWN // 4, "centre_hu"
+        ),
         "The largest": table.dropna(subset="diameter_mm").sort_values("diameter_mm").tail(SHOWN // 4),
         "Ambiguous groupings": table[table.get("ambiguous_grouping", pd.Series(False, table.index)).eq(True)][:SHOWN],
     }
-    return render(
+    galleries = {title: pictures(captions[rows.index], locations) for title, rows in chosen.items()}
+    page = partial(
+        render,
         "quality.html",
         name=name,
         cohort=cohort,
@@ -47,6 +54,8 @@ def quality_sheet(
         patients=nodules["patient_id"].nunique(),
         classes=class_counts(nodules),
         flow=flow(nodules, excluded).to_dict("records"),
-        faults=excluded["reason"][excluded["fault"]].head(100).tolist(),
-        galleries={title: pictures(captions[rows.index], locations) for title, rows in chosen.items() if len(rows)},
+        galleries={title: shown for title, shown in galleries.items() if shown},
     )
+    faults, ids = excluded["reason"][excluded["fault"]].head(100).tolist(), nodules["nodule_id"].tolist()
+    private = page(names=dict(zip(ids, ids, strict=True)), faults=faults, details=cohort["details"][:100])
+    return private, page(names=case_names(case_key(nodules)), faults=[], details=[])

@@ -4,15 +4,21 @@ import json
 from pathlib import Path
 from typing import Any
 
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
+from nodulelab.planning.study import BASELINES, SIZE
 from nodulelab.reporting import figures, wording
+from nodulelab.reporting.cases import case_names, without_ids
+from nodulelab.reporting.methods import methods
 from nodulelab.reporting.pages import data_uri, render
 from nodulelab.reporting.pictures import pictures
 from nodulelab.reporting.quality import flow
 from nodulelab.reporting.results import Results
 from nodulelab.reporting.spreadsheets import write_csv
+from nodulelab.runtime.job import log
+from nodulelab.storage.ownership import SharedFolder
 
 METRIC_NAMES = {
     "auc": "AUC",
@@ -26,6 +32,7 @@ METRIC_NAMES = {
     "brier": "Brier",
 }
 PRIVATE_TABLES = ("nodules", "excluded", "locations")
+PUBLISHED = ("figures", "tables")
 ERRORS_PER_CLASS = 6
 
 
@@ -33,16 +40,18 @@ def _figures(results: Results) -> dict[str, Figure]:
     tables, areas = results.tables, results.areas()
     validation = {name: model["validation_auc"] for name, model in results.choices["models"].items()}
     variants = [name for name in areas.index if "-" in name]
-    ranked = sorted(areas.index.difference([*variants, "size"]), key=lambda name: -validation[name])
+    baselines = [name for name in areas.index if name in BASELINES]
+    ranked = sorted(areas.index.difference([*variants, *baselines]), key=lambda name: -validation[name])
     drawn: dict[str, Figure | None] = {}
-    if results.settings["labels"]["classes"] == 2:
-        size = [name for name in areas.index if name == "size"]
-        networks = [name for name in ranked if name in results.settings["networks"]]
+    if results.study.labels.classes == 2:
+        networks = [name for name in ranked if name in results.study.networks]
         shown = list(dict.fromkeys([results.model, *networks[:3], *ranked]))
         drawn["roc"] = figures.roc(
-            tables["predictions"], list(dict.fromkeys(shown[:6] + size)), areas["value"].to_dict()
+            tables["predictions"], list(dict.fromkeys(shown[:6] + baselines)), areas["value"].to_dict()
         )
-        drawn["calibration"] = figures.calibration(tables["predictions"], list(dict.fromkeys(shown[:3] + size)))
+        drawn["calibration"] = figures.calibration(
+            tables["predictions"], list(dict.fromkeys(shown[:3] + baselines[:1]))
+        )
     if len(variants) > 1:
         drawn["sweeps"] = figures.sweeps(areas.loc[variants], validation)
     for name, table, draw in (
@@ -68,8 +77,10 @@ def _errors(results: Results) -> list[dict[str, str]]:
         .head(ERRORS_PER_CLASS)
     )
     worst = worst.sort_values("positive", kind="stable").set_index("nodule_id")
-    captions = pd.Series([f"class {row.label}, scored {row.score:.3f}" for row in worst.itertuples()], worst.index)
-    return pictures(captions, results.tables["locations"]) if len(worst) else []
+    captions = pd.Series(
+        [f"class {row.label}, scored {row.score:.3f}" for row in worst.itertuples()], worst.index, dtype=str
+    )
+    return pictures(captions, results.tables["locations"])
 
 
 def _by_model(metrics: pd.DataFrame) -> dict[Any, Any]:
@@ -85,31 +96,38 @@ def _subgroups(results: Results, models: list[str]) -> list[dict[str, Any]]:
     ]
 
 
-def write_report(results: Results, page: Path, figure_folder: Path, table_folder: Path) -> None:
-    tables, settings, stamp = results.tables, results.settings, wording.stamp(results)
-    steps = flow(tables["nodules"], tables["excluded"], tables["selection"])
-    for folder in (figure_folder, table_folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    for name, table in {**tables, "flow": steps}.items():
+def _write_tables(results: Results, steps: pd.DataFrame, folder: Path) -> None:
+    marks = {"protocol": "leaking"} if results.study.split.leaks else {}
+    marks |= {"data": "simulated"} if results.cohort["simulated"] else {}
+    for name, table in {**results.tables, "flow": steps}.items():
         if name not in PRIVATE_TABLES and len(table):
-            marks = {"protocol": "leaking"} if settings["split"]["protocol"] == "leaking" else {}
-            marks |= {"data": "simulated"} if results.cohort["simulated"] else {}
-            write_csv(table.assign(**marks), table_folder / f"{name}.csv")
-    svgs = {name: figures.as_svg(figure, stamp) for name, figure in _figures(results).items()}
+            cohort = results.study.external if name.startswith("external_") else results.study.cohort
+            write_csv(without_ids(table, results.cases[str(cohort)]).assign(**marks), folder / f"{name}.csv")
+
+
+def write_report(results: Results) -> None:
+    """The page, its figures and its tables name no patient. `cases.csv` is the key to their numbers."""
+    tables, study, files, stamp = results.tables, results.study, results.files, wording.stamp(results)
+    steps = flow(tables["nodules"], tables["excluded"], tables["selection"])
+    for name in PUBLISHED:
+        files.staged(name).mkdir(parents=True, exist_ok=True)
+    _write_tables(results, steps, files.staged("tables"))
+    with mpl.rc_context(figures.STYLE):
+        svgs = {name: figures.as_svg(figure, stamp) for name, figure in _figures(results).items()}
     for name, svg in svgs.items():
-        (figure_folder / f"{name}.svg").write_bytes(svg)
+        (files.staged("figures") / f"{name}.svg").write_bytes(svg)
 
     taken = set(results.taken["nodule_id"])
     cut_off = {crop: len(ids & taken) for crop, ids in results.truncated.items()}
-    compared = [name for name in dict.fromkeys([results.model, "size"]) if name in results.choices["models"]]
-    external = settings["external"] and {
-        "name": settings["external"],
+    compared = [name for name in dict.fromkeys([results.model, SIZE]) if name in results.choices["models"]]
+    external = study.external and {
+        "name": study.external,
         "metrics": _by_model(tables["external_metrics"]),
         "comparisons": results.comparisons("external_").to_dict("records"),
     }
     html = render(
         "report.html",
-        name=settings["name"],
+        name=study.name,
         stamp=stamp,
         warnings=list(wording.warnings(results)),
         finding=list(wording.finding(results)),
@@ -119,9 +137,7 @@ def write_report(results: Results, page: Path, figure_folder: Path, table_folder
         put_forward=results.model,
         choices=results.choices,
         metrics=_by_model(tables["metrics"]),
-        metric_names={
-            m: METRIC_NAMES[m].format(settings["positive_share"]) for m in tables["metrics"]["metric"].unique()
-        },
+        metric_names={m: METRIC_NAMES[m].format(study.positive_share) for m in tables["metrics"]["metric"].unique()},
         unscored=[f"{name} is not scored: {reason}." for name, reason in results.choices["unscored"].items()],
         comparisons=results.comparisons().to_dict("records"),
         external=external,
@@ -129,7 +145,13 @@ def write_report(results: Results, page: Path, figure_folder: Path, table_folder
         subgroup_models=compared,
         figures={name: data_uri(svg, "image/svg+xml") for name, svg in svgs.items()},
         errors=_errors(results),
-        methods=wording.methods(results),
-        settings=json.dumps(settings, indent=2, ensure_ascii=False),
+        names=case_names(results.cases[study.cohort]),
+        methods=methods(results),
+        settings=json.dumps(study.dump(), indent=2, ensure_ascii=False),
     )
-    page.write_text(html, encoding="utf-8")
+    files.report.write_text(html, encoding="utf-8")
+    write_csv(pd.concat([key.assign(cohort=name) for name, key in results.cases.items()]), files.cases)
+    for name in PUBLISHED:
+        for path in SharedFolder(files.folder / name).publish(files.staged(name)):
+            log.warning("A file of yours was in the way, and is now %s.", path)
+    files.headline.write_text("\n".join([*wording.warnings(results), *wording.finding(results)]) + "\n", "utf-8")

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from nodulelab.guards.errors import InputError
@@ -63,6 +64,22 @@ def job(snakemake: Any) -> Iterator[None]:
         sys.exit(1)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
     log.info("Done in %.1f s, with at most %.0f MB", time.monotonic() - start, peak_mb)
+
+
+def granted_gpus(snakemake: Any) -> int | None:
+    """None where the run says nothing of GPUs."""
+    return snakemake.resources.gpu or (0 if snakemake.resources.cpu_only else None)
+
+
+def stop_messages(logs: Path, since: float) -> dict[str, Path]:
+    """What the jobs that failed since that time said, each message with the first log that has it."""
+    messages: dict[str, Path] = {}
+    for path in sorted(logs.rglob("*.log")):
+        if path.stat().st_mtime >= since:
+            _, found, message = path.read_text(encoding="utf-8").partition(ERROR_PREFIX)
+            if found:
+                messages.setdefault(message, path)
+    return messages
 
 
 def command(module: str) -> None:

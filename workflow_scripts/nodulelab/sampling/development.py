@@ -12,4 +12,4 @@ def development_samples(splits: pd.DataFrame, balance: Balance, seed: int) -> pd
     """Every nodule that some fold learns from: all in cross-validation, and all but the tested of one hold-out."""
     seen = splits[splits["role"] != TEST].drop_duplicates("nodule_id").sort_values("nodule_id")
     rows = seen[["nodule_id", "patient_id", "label"]].assign(copy=ORIGINAL, repeat=0, fold=0, role=TRAIN)
-    return balanced(rows.reset_index(drop=True), balance, np.random.default_rng(seed))
+    return balanced(rows.reset_index(drop=True), balance.dump(), np.random.default_rng(seed))

@@ -1,8 +1,5 @@
 """Which nodules a study takes, and each one's class."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 

@@ -79,7 +79,7 @@ def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, s
     lacking = nodules["nodule_id"][~nodules["has_mask"]].tolist()
     if needs.masks == "required" and len(lacking) == len(nodules):
         problems.append(
-            "This method needs masks, and the cohort has none. Add masks, or use a preset that needs none, such as best."
+            "This method needs masks, and the cohort has none. Add masks, or use the preset best, which needs none."
         )
     elif needs.masks and 0 < len(lacking) < len(nodules):
         problems.append(f"This study uses masks, so every nodule needs one. These have none:\n{bullets(lacking, 10)}")

@@ -35,6 +35,10 @@ class Files:
             raise InputError(f"{self.path(table)} does not exist. Has the study run up to that stage?")
         return pd.read_parquet(self.path(table))
 
+    def staged(self, name: str) -> Path:
+        """Where a job leaves what is published elsewhere, or shared through Snakemake's report."""
+        return self.folder / ".staged" / name
+
 
 class CohortFiles(Files):
     @classmethod
@@ -150,6 +154,11 @@ class StudyFiles(Figures):
         return self.folder / "choices.json"
 
     @property
+    def cases(self) -> Path:
+        """The key from the report's case numbers to the cohort's ids."""
+        return self.folder / "cases.csv"
+
+    @property
     def checks(self) -> Path:
         return self.folder / "checks.json"
 
@@ -168,7 +177,3 @@ class StudyFiles(Figures):
 
     def classifier(self, model: str) -> ClassifierFiles:
         return ClassifierFiles(self.folder / "classifiers" / model)
-
-    def staged(self, name: str) -> Path:
-        """Where a job builds a folder before it is published among files that may be the user's."""
-        return self.folder / ".staged" / name

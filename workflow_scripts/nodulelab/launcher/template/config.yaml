@@ -1,19 +1,19 @@
 # Start the studies below with: nodulelab run
 cohorts:
   hospital:
-    format: table      # or lidc, luna16, patches
+    format: table      # or features, patches, lidc, luna16
     path: nodules.csv  # or an Excel sheet; the paths in it are relative to it
-    coordinates: lps   # of x, y and z: lps (DICOM, ITK), ras (3D Slicer, nibabel) or voxel
+    coordinates: lps   # of x, y and z: lps (DICOM, ITK, Slicer's saved points), ras (Slicer's screen, nibabel) or voxel
 
 studies:
   - name: first
     cohort: hospital
     # radiomics is the quickest, and needs a mask for every nodule.
-    # With only x, y and z, choose texture_svm or multichannel_cnn.
+    # With only x, y and z, choose best; for a sheet of ready-made features, tabular.
     preset: radiomics
 
     # Any key of the preset can be overridden here, for example:
-    # split: {folds: 5, repeats: 2}
+    # split: {folds: 10}
     # labels: {statistic: median, rating_3: drop}  # if the table has ratings instead of labels
 
     # Further columns of the table can be a feature set:
