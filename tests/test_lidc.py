@@ -67,7 +67,9 @@ def test_repeated_files_vote_once_and_the_correction_wins(folder):
     assert cohort.nodules["ratings"].tolist() == [[2, 3]]
     assert cohort.notes == ["1 XML files are reads of radiographs, and were skipped."]
     save_xml(folder / "2.xml", mark(SMALL, rating=1))
-    assert "2.xml was used; it disagrees with" in read(folder).notes[-1]
+    cohort = read(folder)
+    assert "2.xml was used; it disagrees with" in cohort.details[-1]
+    assert cohort.notes[-1] == "1 scans have XML files that disagree; the last by name was used."
     save_xml(folder / "0-resubmitted-correction.xml", mark(SMALL, rating=5))
     assert read(folder).nodules["ratings"].tolist() == [[5]]
 
@@ -75,7 +77,9 @@ def test_repeated_files_vote_once_and_the_correction_wins(folder):
 def test_readings_that_fit_no_slice_are_dropped(folder):
     cohort = read(folder, *[mark(SMALL)] * 4, *[mark(roi(square(10, 14), 70))] * 4)
     assert cohort.nodules["n_readers"].tolist() == [4]
-    assert "the readings [5, 6, 7, 8] fit no slice" in cohort.notes[0]
+    assert "the readings [5, 6, 7, 8] fit no slice" in cohort.details[0]
+    assert cohort.notes == ["4 readings fit no slice of their scan, and were dropped."]
+    assert cohort.nodules["header_patient_id"].tolist() == ["P1"]
 
 
 def test_an_unknown_slice_id_falls_to_z_or_is_left_out(folder):

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from nodulelab.guards.errors import bullets
+from nodulelab.cohorts.ledger import Ledger
+from nodulelab.guards.errors import UnusableError, bullets
 
 MOST_ASTRAY = 0.3
 # Aerated lung is near -850 HU, and even faint ground glass is above -750.
@@ -16,6 +17,27 @@ def in_air(nodules: pd.DataFrame) -> pd.Series:
     return ~nodules["has_mask"].astype(bool) & (nodules["centre_hu"] < AIR_BELOW_HU)
 
 
+def weigh_masks(ledger: Ledger, labelled: bool) -> None:
+    """Where many masks lie on nothing, those that lie on next to nothing are as misplaced as the rest."""
+    is_faint = set(ledger.faint)
+    faint = [row for row in ledger.nodules if row["nodule_id"] in is_faint]
+    astray = [row["reason"] for row in ledger.excluded if row["kind"] == "mask on nothing"]
+    count, total = len(faint) + len(astray), sum(row["has_mask"] for row in ledger.nodules) + len(astray)
+    barely = "its mask barely differs from what surrounds it"
+    if count < 3 or count <= MOST_ASTRAY * total:
+        for row in faint:
+            ledger.tally("masks barely differ from what surrounds them.", f"{row['where']}: {barely}.")
+    elif labelled:
+        found = bullets(astray + [f"{row['where']}: {barely}" for row in faint], 10)
+        ledger.problems.append(
+            f"{count} of {total} masks lie on no nodule. They may be mirrored or shifted against their scans, "
+            f"or of other scans: open one with its scan in a viewer.\n{found}"
+        )
+    else:
+        ledger.fault(faint, UnusableError("mask on nothing", f"{barely}, like {count} of the {total} masks"))
+        ledger.nodules = [row for row in ledger.nodules if row["nodule_id"] not in is_faint]
+
+
 def evidence_problems(
     rows: pd.DataFrame, excluded: pd.DataFrame, settings: Mapping[str, Any], labelled: bool
 ) -> list[str]:
@@ -23,7 +45,7 @@ def evidence_problems(
     if settings["format"] != "table":
         return []
     points = rows[~rows["has_mask"].astype(bool)]
-    outside = excluded[(excluded["kind"] == "outside the scan") & excluded["reason"].str.contains(" mm lies ")]
+    outside = excluded[excluded["kind"] == "outside the scan"]
     found = [
         f"{row.where}: the centre is in air ({row.centre_hu:.0f} HU)" for row in points[in_air(points)].itertuples()
     ]
@@ -32,8 +54,8 @@ def evidence_problems(
     if len(found) <= MOST_ASTRAY * total or len(found) < max(2, min(3, total)):
         return []
     hints = {
-        "lps": "LPS millimetres (DICOM, ITK)",
-        "ras": "RAS millimetres (3D Slicer, nibabel)",
+        "lps": "LPS millimetres (DICOM, ITK, the point files that 3D Slicer saves)",
+        "ras": "RAS millimetres (nibabel, the positions on 3D Slicer's screen)",
         "voxel": "voxel indices",
     }
     asked = " ".join(

@@ -1,6 +1,7 @@
 """What a reader finds: each nodule placed in its scan, or left out with a reason."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -10,7 +11,8 @@ import pandas as pd
 
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging import masks
-from nodulelab.imaging.scans import Mask, Scan, nearest
+from nodulelab.imaging.scans import Mask, Scan, as_hu, nearest
+from nodulelab.imaging.units import not_hu
 
 Row = dict[str, Any]
 AXES = "xyz"
@@ -22,6 +24,7 @@ class Ledger:
 
     `notes` reach the report, so they hold no id or path; `details` may, and stay in the log and the quality sheet.
     `problems` stop the run. A change to a `watched` path makes the next run read the cohort again.
+    `faint` are the nodules whose masks barely stand out, and `tallies` what `note_tallies` has yet to count.
     """
 
     nodules: list[Row] = field(default_factory=list)
@@ -32,10 +35,21 @@ class Ledger:
     problems: list[str] = field(default_factory=list)
     watched: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)
+    faint: list[str] = field(default_factory=list)
+    tallies: list[str] = field(default_factory=list)
 
     def merge(self, other: "Ledger") -> None:
         for part in fields(self):
             getattr(self, part.name).extend(getattr(other, part.name))
+
+    def tally(self, what: str, detail: str, count: int = 1) -> None:
+        """`what` follows the cohort's count in a note; `detail` names the case."""
+        self.tallies += [what] * count
+        self.details.append(detail)
+
+    def note_tallies(self) -> None:
+        self.notes += [f"{count:,} {what}" for what, count in Counter(self.tallies).items()]
+        self.tallies.clear()
 
     def exclude(self, rows: Iterable[Mapping[Any, Any]], kind: str, reason: str, fault: bool = False) -> None:
         """`fault` tells a defect in the data from a rule that leaves sound data out."""
@@ -66,13 +80,6 @@ def side_by_side(function: Callable[..., Any], work: Sequence[tuple[Any, ...]], 
     return Parallel(threads)(delayed(function)(*arguments) for arguments in work)
 
 
-def not_hu(values: np.ndarray, name: str) -> list[str]:
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    if low >= 0 or (low > -100 and high - low < 30):
-        return [f"{name} is not in Hounsfield units: its values run from {low:g} to {high:g}, and air is -1000."]
-    return []
-
-
 def content_digest(plane: np.ndarray) -> str:
     """Recognises a copy of an image under another name. A plane without noise proves nothing."""
     if len(np.unique(plane.ravel()[:: 1 + plane.size // 4000])) < 64:
@@ -80,12 +87,18 @@ def content_digest(plane: np.ndarray) -> str:
     return hashlib.sha256(plane.astype(np.int16).tobytes()).hexdigest()[:24]
 
 
-def inspect(scan: Scan, ledger: Ledger) -> Row:
-    """Check a scan's units on its middle slice, and on all of them if that looks wrong."""
+def inspect(scan: Scan, ledger: Ledger, labelled: bool) -> Row:
+    """Check a scan's units on its middle slice, and on all of them if that looks wrong.
+
+    Wrong units stop a study, as its other scans probably came the same way. In prediction they cost only this scan.
+    """
     middle = scan.shape[0] // 2
-    plane = scan.read_hu(np.array([middle, 0, 0]), np.array([middle + 1, *scan.shape[1:]]))[0]
-    if not_hu(plane, scan.name):
-        ledger.problems += not_hu(scan.read(np.zeros(3, int), scan.shape), scan.name)
+    stored = scan.read(np.array([middle, 0, 0]), np.array([middle + 1, *scan.shape[1:]]))[0]
+    if not_hu(stored, scan.name) and (problem := not_hu(scan.read(np.zeros(3, int), scan.shape), scan.name)):
+        if labelled:
+            ledger.problems.append(f"{problem}.")
+        raise UnusableError("not in HU", problem)
+    plane = as_hu(stored)
     return {"digest": content_digest(plane), "slice_thickness_mm": scan.slice_mm, "has_volume": True}
 
 

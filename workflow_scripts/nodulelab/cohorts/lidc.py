@@ -10,10 +10,10 @@ import numpy as np
 from nodulelab.cohorts import outlines
 from nodulelab.cohorts.ledger import Ledger, Row, at_mask, inspect, side_by_side
 from nodulelab.cohorts.lidc_xml import RATINGS, Mark, Outline, read_annotations
-from nodulelab.cohorts.table import series_columns
 from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import dicom, masks
 from nodulelab.imaging.dicom_headers import Frame, read_frames
+from nodulelab.imaging.images import series_image
 from nodulelab.imaging.scans import Mask, Scan
 from nodulelab.storage.files import files_under
 
@@ -56,7 +56,7 @@ def _nodule_row(marks: Sequence[Mark], pixel_mm: np.ndarray) -> Row:
     }
 
 
-def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError | None) -> Ledger:
+def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError | None, labelled: bool) -> Ledger:
     """`damage` is what is wrong with another file in the series' folder, which may be one of its slices."""
     ledger = Ledger()
     first = next((frame for frame in frames if frame.complete), frames[0])
@@ -64,7 +64,7 @@ def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError |
     pixel_mm = np.array(first.pixel_mm or (1.0, 1.0))
     patient_id = first.patient_id or first.series_uid
     if not first.patient_id:
-        ledger.notes.append(f"{name} has no PatientID, so its nodules are grouped by series.")
+        ledger.tally("scans have no PatientID, so their nodules are grouped by series.", f"{name} has no PatientID.")
 
     def rows_of(some: Sequence[Mark]) -> list[tuple[Row, list[Mark]]]:
         rows = []
@@ -78,8 +78,9 @@ def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError |
         if damage is not None:
             raise damage
         series, kept = dicom.stack(frames, name, {outline.sop_uid for mark in marks for outline in mark.outlines})
-        scan = series.open()
-        about = inspect(scan, ledger) | series_columns(series, first)
+        image = series_image(series, first)
+        scan = image.scan
+        about = inspect(scan, ledger, labelled) | image.columns
     except UnusableError as error:
         ledger.fault([row for row, _ in rows_of(marks)], error)
         return ledger
@@ -90,7 +91,8 @@ def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError |
         mark.reader for mark in marks if any(slices[id(outline)] is not None for outline in mark.outlines)
     }
     if strays and len(strays) < len({mark.reader for mark in marks}):
-        ledger.notes.append(f"{patient_id}: the readings {sorted(strays)} fit no slice of {name}, and were dropped.")
+        detail = f"{patient_id}: the readings {sorted(strays)} fit no slice of {name}."
+        ledger.tally("readings fit no slice of their scan, and were dropped.", detail, len(strays))
         marks = [mark for mark in marks if mark.reader not in strays]
     for row, group in rows_of(marks):
         try:
@@ -135,7 +137,8 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
         if errors and len(uids) == 1:
             damage[uids.pop()] = errors[0]
         else:
-            ledger.notes += [f"{error}." for error in errors]
+            for error in errors:
+                ledger.tally("damaged files were passed over.", f"{error}.")
     series = dicom.by_series(frames)
     if not series:
         raise InputError(f"{path} holds no DICOM CT series.")
@@ -154,11 +157,16 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
         "scans have no outlined nodule.": sum(not annotations.marks[uid] for uid in annotated),
     }
     ledger.notes += [f"{count:,} {what}" for what, count in counts.items() if count]
-    ledger.notes += [f"{reason}." for reason in annotations.unreadable]
-    ledger.notes += [annotations.conflicts[uid] for uid in annotated if uid in annotations.conflicts]
-    work = [(series[uid], annotations.marks[uid], damage.get(uid)) for uid in annotated if annotations.marks[uid]]
+    for reason in annotations.unreadable:
+        ledger.tally("XML files cannot be read.", f"{reason}.")
+    for uid in sorted(annotations.conflicts.keys() & set(annotated)):
+        ledger.tally("scans have XML files that disagree; the last by name was used.", annotations.conflicts[uid])
+    work = [
+        (series[uid], annotations.marks[uid], damage.get(uid), labelled) for uid in annotated if annotations.marks[uid]
+    ]
     for part in side_by_side(_read_series, work, threads):
         ledger.merge(part)
+    ledger.note_tallies()
     if ambiguous := sum(row["ambiguous_grouping"] for row in ledger.nodules):
         ledger.notes.append(
             f"{ambiguous} nodules touch a neighbour, so their marks could be grouped otherwise (ambiguous_grouping)."

@@ -83,7 +83,8 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     absent = ~table["scan_id"].isin(scans)
     if absent.any():
         uids = table["scan_id"][absent].unique()
-        ledger.notes.append(f"{len(uids)} series in {sheet.path.name} have no scan here, such as {uids[0]}.mhd.")
+        ledger.notes.append(f"{len(uids)} series in the list of candidates have no scan here.")
+        ledger.details.append(f"{sheet.path.name} lists series that have no scan here, such as {uids[0]}.mhd.")
         ledger.exclude(records(table[absent]), "scan not in the folder", "its .mhd file is not in the folder")
     table = table[~absent].copy()
     table["image"] = table["scan_id"].map(scans)
@@ -99,5 +100,5 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     reason = "a negative that lies on a finding in annotations_excluded.csv"
     ledger.exclude(records(table[uncertain]), "on an excluded finding", reason)
     table = ledger.sample_negatives(table[~uncertain], settings["negatives_per_positive"], settings["seed"])
-    place_rows(table, "lps", ledger, threads)
+    place_rows(table, "lps", ledger, labelled, threads)
     return ledger

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.cohorts.columns import common_columns
-from nodulelab.cohorts.ledger import AXES, Ledger, at_mask, content_digest, not_hu, positions, records
+from nodulelab.cohorts.ledger import AXES, Ledger, at_mask, content_digest, positions, records
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import masks
+from nodulelab.imaging.soft_values import whole_labels
 from nodulelab.imaging.sources import describe, open_source, patch_array
+from nodulelab.imaging.units import not_hu
 
 
 def _arrays(path: Path) -> tuple[pd.Index, np.ndarray, np.ndarray | None]:
@@ -42,7 +44,8 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     table["spacing_mm"] = sheet.numbers("spacing_mm", required=True, positive=True)
     table["scan_id"] = sheet.text("series_uid").mask(sheet.text("series_uid") == "", table["nodule_id"])
     table = table.assign(**{axis: sheet.numbers(axis) for axis in AXES})
-    sheet.problems += not_hu(images, str(archive))
+    if problem := not_hu(images, str(archive)):
+        sheet.problems.append(f"{problem}.")
     sheet.stop()
 
     ledger = Ledger(watched=[str(archive), str(sheet.path)])
@@ -59,7 +62,8 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
             if votes is None:
                 found = positions(scan, np.zeros((1, 3)), centre[None])[0]
             else:
-                found = at_mask(scan, masks.trimmed(votes[index][None], np.zeros(3, int)), centre)
+                counts, shaded = whole_labels(votes[index][None], f"the mask in {archive}")
+                found = at_mask(scan, masks.trimmed(counts > 0 if shaded else counts, np.zeros(3, int)), centre)
             about = {"source": source, "digest": content_digest(images[index]), "has_volume": False}
             # A patch does not know where it lay in its scan; only the table can say.
             ledger.nodules.append(found | dict.fromkeys(AXES, np.nan) | row | about)

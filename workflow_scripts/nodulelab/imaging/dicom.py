@@ -4,17 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
-import pydicom
+from pydicom import Dataset
 from pydicom.pixels import pixel_array
 
 from nodulelab.guards.errors import UnusableError
+from nodulelab.imaging.dicom_files import read_dataset
 from nodulelab.imaging.dicom_headers import Frame, Plain, functional_group
 from nodulelab.imaging.scans import Box, Scan, check_size
 
 SAME_POSITION_MM = 0.01
 CACHED_SLICES = 192
+ALTERNATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -58,17 +62,21 @@ class _Slices:
         return np.stack([self._part(index, *box[1:]) for index in range(box[0].start, box[0].stop)])
 
 
+@lru_cache(maxsize=1)
+def _multiframe(path: str, modified_ns: int) -> Dataset:
+    """Parsed once for all its frames, and again if the file changes."""
+    return read_dataset(path)
+
+
 def decode(path: str, number: int | None) -> np.ndarray:
     """One frame in HU, by its own rescale tags."""
     try:
         if number is None:
-            dataset = pydicom.dcmread(path, force=True)
-            if "TransferSyntaxUID" not in dataset.file_meta:
-                dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+            dataset = read_dataset(path)
             stored = pixel_array(dataset)
         else:
-            dataset = pydicom.dcmread(path, stop_before_pixels=True)
-            stored = pixel_array(path, index=number)
+            dataset = _multiframe(path, Path(path).stat().st_mtime_ns)
+            stored = pixel_array(dataset, index=number)
         rescale = functional_group(dataset, number, "PixelValueTransformationSequence")
         slope, intercept = float(rescale.get("RescaleSlope") or 1), float(rescale.get("RescaleIntercept") or 0)
     except Exception as error:  # each codec fails in its own way
@@ -99,14 +107,50 @@ def one_series(frames: Sequence[Frame], name: str, series_uid: str = "") -> list
     raise UnusableError("ambiguous scan", f"{name} holds the series {listed}. Name one in a column series_uid")
 
 
-def _one_of(copies: list[Frame], annotated: Collection[str] | None) -> Frame:
+def one_acquisition(frames: Sequence[Frame], name: str, number: float) -> list[Frame]:
+    if chosen := [frame for frame in frames if frame.acquisition.isdecimal() and int(frame.acquisition) == number]:
+        return chosen
+    listed = ", ".join(sorted({frame.acquisition or "one without a number" for frame in frames})[:10])
+    raise UnusableError("unreadable scan", f"{name} has no acquisition {number:g}, only {listed}")
+
+
+def _several_acquisitions(name: str, numbers: Sequence[str]) -> UnusableError:
+    listed = " and ".join(sorted(number or "one without a number" for number in numbers))
+    return UnusableError(
+        "ambiguous scan",
+        f"{name} holds the acquisitions {listed} of one region. Name one in a column acquisition_number",
+    )
+
+
+def _one_of(copies: list[Frame], annotated: Collection[str] | None, name: str) -> Frame:
     """Among frames at one position: any if they are identical, else the annotated one."""
     first = min(copies, key=lambda frame: (frame.sop_uid not in (annotated or ()), frame.instance, frame.path))
     if annotated is None:
         for other in copies:
             if other is not first and not np.array_equal(decode(*first[:2]), decode(*other[:2])):
+                if first.acquisition != other.acquisition:
+                    raise _several_acquisitions(name, [first.acquisition, other.acquisition])
                 raise UnusableError("ambiguous scan", f"{first.path} and {other.path} differ but lie at one position")
     return first
+
+
+def _check_one_pass(frames: Sequence[Frame], gaps_mm: np.ndarray, name: str) -> None:
+    """Two passes over the chest take turns from slice to slice. Slabs that follow each other are one scan."""
+    runs = Counter(acquisition for acquisition, _ in groupby(frame.acquisition for frame in frames))
+    if len(taking_turns := [acquisition for acquisition, count in runs.items() if count > 2]) > 1:
+        raise _several_acquisitions(name, taking_turns)
+    # Without acquisition numbers, the gaps or the instance numbers still alternate.
+    instances = np.array([frame.instance for frame in frames])
+    by_gap = (np.abs(gaps_mm[2:] - gaps_mm[:-2]) < 0.05) & (np.abs(np.diff(gaps_mm))[1:] > 0.15)
+    by_instance = (np.abs(instances[2:] - instances[:-2]) == 1) & (np.abs(np.diff(instances))[1:] > 2)
+    for alternating in (by_gap, by_instance):
+        if any(flag and len(list(run)) >= ALTERNATIONS for flag, run in groupby(alternating)):
+            first, second = frames[int(alternating.argmax()) :][:2]
+            raise UnusableError(
+                "ambiguous scan",
+                f"{name} holds two acquisitions whose slices alternate, one with {first.path} and one with "
+                f"{second.path}. Keep one of them in the folder",
+            )
 
 
 def stack(frames: Sequence[Frame], name: str, annotated: Collection[str] | None = None) -> tuple[Series, list[Frame]]:
@@ -127,8 +171,9 @@ def stack(frames: Sequence[Frame], name: str, annotated: Collection[str] | None 
     depths = np.array([frame.position_mm for frame in frames]) @ normal
     order = np.argsort(depths, kind="stable")
     places = np.split(order, np.flatnonzero(np.diff(depths[order]) > SAME_POSITION_MM) + 1)
-    kept = [_one_of([frames[index] for index in place], annotated) for place in places]
+    kept = [_one_of([frames[index] for index in place], annotated, name) for place in places]
     gaps = np.diff([depths[place[0]] for place in places])
+    _check_one_pass(kept, gaps, name)
     step = normal * (np.median(gaps) if len(gaps) else kept[0].thickness_mm or 1.0)
     steps = np.array([step, down * pixel_mm[0], across * pixel_mm[1]]).tolist()
     return Series(name, [frame[:3] for frame in kept], [frame.position_mm for frame in kept], steps, size), kept

@@ -1,40 +1,12 @@
-"""Reads the few header fields that place a DICOM file's frames. No name or date is among them."""
+"""The CT frames of DICOM files, and where each lies."""
 
-import os
 from collections.abc import Iterable
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import pydicom
-from pydicom.errors import InvalidDicomError
-from pydicom.filereader import data_element_generator
 
 from nodulelab.guards.errors import UnusableError
-
-FIELDS = {
-    "ImageType": 0x00080008,
-    "SOPInstanceUID": 0x00080018,
-    "Modality": 0x00080060,
-    "Manufacturer": 0x00080070,
-    "PatientID": 0x00100020,
-    "SliceThickness": 0x00180050,
-    "SeriesInstanceUID": 0x0020000E,
-    "InstanceNumber": 0x00200013,
-    "ImagePositionPatient": 0x00200032,
-    "ImageOrientationPatient": 0x00200037,
-    "NumberOfFrames": 0x00280008,
-    "Rows": 0x00280010,
-    "Columns": 0x00280011,
-    "PixelSpacing": 0x00280030,
-    "BitsStored": 0x00280101,
-    "PixelRepresentation": 0x00280103,
-    "RescaleIntercept": 0x00281052,
-    "RescaleSlope": 0x00281053,
-}
-PIXEL_DATA = 0x7FE00010
-CT_IMAGE = b"1.2.840.10008.5.1.4.1.1.2"
-UNDEFINED_LENGTH = 0xFFFFFFFF
-END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\x00\x00\x00\x00"
-IMPLICIT, BIG_ENDIAN, DEFLATED = b"1.2.840.10008.1.2", b"1.2.840.10008.1.2.2", b"1.2.840.10008.1.2.1.99"
+from nodulelab.imaging.dicom_files import FIELDS, read_header
 
 
 class Plain(NamedTuple):
@@ -45,14 +17,6 @@ class Plain(NamedTuple):
     bits: int
     slope: float
     intercept: float
-
-
-class _Header(NamedTuple):
-    fields: dict[int, bytes]
-    complete: bool = True
-    byte_order: Literal["little", "big"] = "little"
-    pixel_offset: int = 0
-    pixel_bytes: int = 0
 
 
 class Frame(NamedTuple):
@@ -70,6 +34,8 @@ class Frame(NamedTuple):
     pixel_mm: tuple[float, ...]
     size: tuple[int, int]
     complete: bool
+    acquisition: str
+    frame_of_reference: str
 
 
 def functional_group(dataset: pydicom.Dataset, number: int | None, name: str) -> Any:
@@ -82,52 +48,8 @@ def functional_group(dataset: pydicom.Dataset, number: int | None, name: str) ->
     return dataset
 
 
-def _header(file: BinaryIO) -> _Header:
-    """The wanted elements as bytes: building a Dataset and converting its values takes several times as long."""
-    pixels: list[tuple[str | None, int]] = []
-
-    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
-        if found := int(tag) == PIXEL_DATA:
-            pixels.append((vr, length))
-        return found
-
-    kind = b""
-    if file.read(132)[128:] == b"DICM":
-        elements = data_element_generator(file, False, True, stop_when=lambda tag, _vr, _n: tag >> 16 != 2)
-        meta = {int(element.tag): (element.value or b"").strip(b"\0 ") for element in elements}
-        syntax, kind = meta.get(0x00020010, b""), meta.get(0x00020002, b"")
-    else:
-        file.seek(0)
-        start = file.read(6)
-        if start[:2] != b"\x08\x00":
-            raise InvalidDicomError
-        file.seek(0)
-        syntax = b"" if start[4:].isalpha() else IMPLICIT
-    if syntax == DEFLATED:
-        file.seek(0)
-        dataset = pydicom.dcmread(file)
-        present = [tag for tag in FIELDS.values() if tag in dataset]
-        return _Header({tag: dataset.get_item(tag).value or b"" for tag in present})
-
-    wanted: Any = list(FIELDS.values())
-    elements = data_element_generator(file, syntax == IMPLICIT, syntax != BIG_ENDIAN, at_pixels, specific_tags=wanted)
-    fields = {int(element.tag): element.value or b"" for element in elements}
-    if not pixels:
-        # A report or a DICOMDIR has no pixels; a CT image without them has lost its end.
-        if kind[: len(CT_IMAGE)] == CT_IMAGE[: len(kind)]:
-            raise EOFError("it is cut short")
-        return _Header({})
-    vr, length = pixels[0]
-    offset, end = file.tell() + (12 if vr else 8), file.seek(0, os.SEEK_END)
-    if length == UNDEFINED_LENGTH:
-        file.seek(max(offset, end - 4096))
-        return _Header(fields, END_OF_FRAGMENTS in file.read())
-    return _Header(fields, end - offset >= length, "big" if syntax == BIG_ENDIAN else "little", offset, length)
-
-
 def _frames(path: str) -> list[Frame]:
-    with open(path, "rb", buffering=2**13) as file:  # noqa: PTH123 - runs once per slice
-        fields, complete, byte_order, offset, length = _header(file)
+    fields, complete, byte_order, offset, length = read_header(path)
 
     def integer(name: str) -> int:
         return int.from_bytes(fields.get(FIELDS[name], b""), byte_order)
@@ -139,10 +61,16 @@ def _frames(path: str) -> list[Frame]:
         values = fields.get(FIELDS[name], b"").strip(b"\0 ")
         return tuple(map(float, values.split(b"\\"))) if values else ()
 
+    def optional(name: str) -> float | None:
+        try:
+            return float(text(name))
+        except ValueError:
+            return None
+
     if text("Modality") not in ("CT", "") or "LOCALIZER" in text("ImageType"):
         return []
     rows, columns, plain = integer("Rows"), integer("Columns"), None
-    if byte_order == "little" and length == 2 * rows * columns and not text("NumberOfFrames"):
+    if length and length == 2 * rows * columns and not text("NumberOfFrames"):
         rescale = float(text("RescaleSlope") or 1), float(text("RescaleIntercept") or 0)
         plain = Plain(offset, bool(integer("PixelRepresentation")), integer("BitsStored") or 16, *rescale)
     frame = Frame(
@@ -153,13 +81,15 @@ def _frames(path: str) -> list[Frame]:
         series_uid=text("SeriesInstanceUID"),
         patient_id=text("PatientID"),
         manufacturer=text("Manufacturer"),
-        thickness_mm=next(iter(numbers("SliceThickness")), None),
-        instance=next(iter(numbers("InstanceNumber")), 0),
+        thickness_mm=optional("SliceThickness"),
+        instance=optional("InstanceNumber") or 0,
         position_mm=numbers("ImagePositionPatient"),
         orientation=numbers("ImageOrientationPatient"),
         pixel_mm=numbers("PixelSpacing"),
         size=(rows, columns),
         complete=complete,
+        acquisition=text("AcquisitionNumber"),
+        frame_of_reference=text("FrameOfReferenceUID"),
     )
     frames = _enhanced(frame) if complete and text("NumberOfFrames") and not frame.position_mm else [frame]
     # Dose reports and other screen captures say CT too, but have no place in space.
@@ -180,6 +110,10 @@ def _enhanced(shared: Frame) -> list[Frame]:
             pixel_mm=numbers(number, "PixelMeasuresSequence", "PixelSpacing"),
             thickness_mm=float(functional_group(dataset, number, "PixelMeasuresSequence").get("SliceThickness") or 0)
             or None,
+            acquisition=str(
+                functional_group(dataset, number, "FrameContentSequence").get("FrameAcquisitionNumber")
+                or shared.acquisition
+            ),
         )
         for number in range(len(dataset.get("PerFrameFunctionalGroupsSequence", [])))
     ]
@@ -191,9 +125,8 @@ def read_frames(paths: Iterable[str]) -> list[Frame]:
     for path in paths:
         try:
             frames += _frames(path)
-        except InvalidDicomError:
-            if path.lower().endswith(".dcm"):
-                raise UnusableError("unreadable scan", f"{path} is not a DICOM file, or is cut short") from None
+        except UnusableError:
+            raise
         except Exception as error:  # pydicom has no one exception for a damaged file
             raise UnusableError("unreadable scan", f"{path} is damaged: {error}") from error
     return frames

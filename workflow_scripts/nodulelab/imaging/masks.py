@@ -1,9 +1,9 @@
-"""Regions, sizes and centres of masks, and masks that lie on another grid than their scan."""
+"""Regions, sizes and centres of masks."""
 
 import numpy as np
 
 from nodulelab.guards.errors import UnusableError
-from nodulelab.imaging.scans import Mask, Scan, nearest
+from nodulelab.imaging.scans import Mask
 
 
 def region(votes: np.ndarray, readers: str) -> np.ndarray:
@@ -51,34 +51,3 @@ def diameter_mm(mask: Mask, pixel_mm: np.ndarray) -> float:
             outline = np.column_stack([np.tile(rows, 2), np.concatenate(ends)])
             longest = max(longest, longest_distance(outline * pixel_mm))
     return longest + float(pixel_mm.mean())
-
-
-def on_grid(labels: Scan, value: float | None, scan: Scan) -> Mask:
-    """One label of a mask image, carried over to a scan's voxels through physical space."""
-    stored = labels.read(np.zeros(3, int), labels.shape)
-    found = np.unique(stored[stored != 0])
-    listed = ", ".join(f"{label:g}" for label in found[:8])
-    if value is None and len(found) > 1:
-        raise UnusableError(
-            "ambiguous mask", f"{labels.name} holds the labels {listed}. Name one in a column mask_label"
-        )
-    if not len(found):
-        raise UnusableError("empty mask", f"{labels.name} is empty")
-    if value is not None and value not in found:
-        raise UnusableError("empty mask", f"{labels.name} has no label {value:g}, only {listed}")
-    inside = stored == (found[0] if value is None else value)
-
-    low, high = bounds(inside)
-    corners = low - 1 + np.indices((2, 2, 2)).reshape(3, -1).T * (high - low + 1)
-    reach = scan.indices(labels.points(corners))
-    start = np.clip(np.floor(reach.min(0)).astype(int), 0, scan.shape)
-    stop = np.clip(np.ceil(reach.max(0)).astype(int) + 1, 0, scan.shape)
-    votes = np.zeros(stop - start, bool)
-    plane = np.moveaxis(np.indices((1, *votes.shape[1:])), 0, -1)[0] + start
-    for index in range(len(votes)):
-        source = nearest(labels.indices(scan.points(plane + np.array([index, 0, 0]))))
-        covered = labels.contains(source)
-        votes[index][covered] = inside[tuple(source[covered].T)]
-    if not votes.any():
-        raise UnusableError("outside the scan", f"{labels.name} covers no voxel of {scan.name}")
-    return trimmed(votes, start)

@@ -6,7 +6,8 @@ left. Points are always LPS millimetres (x, y, z).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import product
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from nodulelab.guards.errors import UnusableError
 AIR_HU = -1000
 # Scanners mark what lies outside their field of view with values such as -2048 and -3024.
 PADDING_HU = -1500
+# Rounded direction cosines miss a right angle by far less than these two degrees.
+MOST_SKEW = 0.035
+VOXEL_MM = (0.01, 100)
 
 Box = tuple[slice, ...]
 Corner = Sequence[int] | np.ndarray
@@ -35,6 +39,10 @@ def nearest(index: np.ndarray) -> np.ndarray:
     return np.floor(np.asarray(index) + 0.501).astype(np.int64)
 
 
+def box_corners(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.array(list(product(*zip(low, high, strict=True))), float)
+
+
 def as_hu(values: np.ndarray) -> np.ndarray:
     """Padding, and what is no number, become air."""
     values = values.astype(np.float32)
@@ -48,6 +56,16 @@ def check_size(shape: tuple[int, ...], name: str) -> None:
         raise UnusableError("unreadable scan", f"{name} claims {size} voxels; the limit is {limits.IMAGE_VOXELS:,}")
 
 
+def _check_steps(steps_mm: np.ndarray, origins_mm: np.ndarray, name: str) -> None:
+    sizes = np.linalg.norm(steps_mm, axis=1)
+    finite = np.isfinite(steps_mm).all() and np.isfinite(origins_mm).all()
+    if not finite or abs(np.linalg.det(steps_mm)) <= 1e-3 * sizes.prod():
+        raise UnusableError("unreadable scan", f"{name} has no valid spacing or orientation")
+    if sizes.min() < VOXEL_MM[0] or np.median(sizes) > VOXEL_MM[1]:
+        listed = " x ".join(f"{size:g}" for size in sizes[::-1])
+        raise UnusableError("unreadable scan", f"{name} claims voxels of {listed} mm. Correct its header's unit")
+
+
 @dataclass(frozen=True)
 class Mask:
     """How many readers include each voxel of a box that starts at index `start` of a scan."""
@@ -56,19 +74,43 @@ class Mask:
     votes: np.ndarray
 
 
+class Reference(NamedTuple):
+    """The DICOM series and frame of reference that a scan is, or that a segment was drawn on, where known."""
+
+    series_uids: frozenset[str] = frozenset()
+    frame_of_reference: str = ""
+
+    def excludes(self, other: "Reference") -> bool:
+        """Series that share a frame of reference share their coordinates."""
+        if self.series_uids & other.series_uids:
+            return False
+        if self.frame_of_reference and other.frame_of_reference:
+            return self.frame_of_reference != other.frame_of_reference
+        return bool(self.series_uids and other.series_uids)
+
+
 class Scan:
     """Each slice keeps its own position, so gaps between slices and gantry tilt stay true.
 
     `steps_mm` holds the LPS displacement of one step along each stored axis, and `origins_mm`
     the position of each stored slice's first pixel, or of the first slice's if they are regular.
+    A scan is not `located` if its file gives only a voxel size; `doubt` says how its file contradicts itself.
     """
 
-    def __init__(self, name: str, pixels: Pixels, origins_mm: np.ndarray, steps_mm: np.ndarray) -> None:
-        self.name = name
+    def __init__(
+        self,
+        name: str,
+        pixels: Pixels,
+        origins_mm: np.ndarray,
+        steps_mm: np.ndarray,
+        *,
+        located: bool = True,
+        doubt: str = "",
+    ) -> None:
+        self.name, self.located, self.doubt = name, located, doubt
         self._pixels = pixels
         self._stored_steps = steps_mm = np.asarray(steps_mm, float)
-        if not np.isfinite(steps_mm).all() or abs(np.linalg.det(steps_mm)) < 1e-9:
-            raise UnusableError("unreadable scan", f"{name} has no valid spacing or orientation")
+        _check_steps(steps_mm, np.asarray(origins_mm), name)
         self._stored_origins = np.atleast_2d(origins_mm).astype(float)
         if len(self._stored_origins) == 1:
             self._stored_origins = self._stored_origins + np.arange(pixels.shape[0])[:, None] * steps_mm[0]
@@ -89,10 +131,12 @@ class Scan:
 
         self.pixel_mm = np.linalg.norm(steps[1:], axis=1)
         down, across = steps[1:] / self.pixel_mm[:, None]
-        if abs(down @ across) > 1e-3:
+        if abs(down @ across) > MOST_SKEW:
             raise UnusableError("unreadable scan", f"{name}: its rows and columns are not at right angles")
+        self.pixel_steps_mm = steps[1:]
+        self.normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
         # Coordinates in this frame are millimetres along the slice normal, down and across.
-        self._frame = np.array([np.cross(across, down), down, across])
+        self._frame = np.linalg.inv(np.array([self.normal, down, across]).T)
         corners = np.zeros((self.shape[0], 3))
         corners[:, 0] = np.arange(self.shape[0])
         self.origins = self.stored_points(self._to_stored(corners)) @ self._frame.T
@@ -135,9 +179,14 @@ class Scan:
     def contains(self, voxels: np.ndarray) -> np.ndarray:
         return ((voxels >= 0) & (voxels < self.shape)).all(-1)
 
+    def is_regular(self) -> bool:
+        """Whether the slices are evenly spaced and stacked straight, to within a tenth of a voxel."""
+        even = self.origins[0] + np.linspace(0, np.ptp(self.depths_mm), self.shape[0])[:, None] * [1, 0, 0]
+        return bool((np.abs(self.origins - even) < 0.1 * np.array([self.slice_mm, *self.pixel_mm])).all())
+
     def extent_mm(self) -> np.ndarray:
         """The lowest and the highest x, y and z."""
-        corners = self.points(np.indices((2, 2, 2)).reshape(3, -1).T * (self.shape - 1))
+        corners = self.points(box_corners(np.zeros(3), self.shape - 1))
         return np.array([corners.min(0), corners.max(0)])
 
     def _stored_box(self, start: Corner, stop: Corner) -> Box:
