@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pydicom
 import pytest
+import SimpleITK as sitk
 from scipy.ndimage import binary_dilation
 
 from builders import table_cohort
+from contour_builders import painted, placed
 from nodulelab.cohorts import outlines
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.lidc_xml import RATINGS, read_annotations
+from nodulelab.guards.errors import InputError
 from nodulelab.imaging.cutting import cut_all
 
 
@@ -76,17 +79,32 @@ def test_dicom_seg_gives_the_masks_of_the_xml(scans, cohort, tmp_path):
     series = next(scans.glob("LIDC-IDRI-0001/1.*/1.*"))
     segmented = table_cohort(tmp_path, [{"image": series, "mask": path} for path in sorted(scans.rglob("SEG/*.dcm"))])
 
-    def painted(locations):
-        votes = np.zeros((133, 512, 512), np.uint8)
-        for row in locations.itertuples():
-            box = tuple(slice(start, start + size) for start, size in zip(row.mask_start, row.mask_shape, strict=True))
-            votes[box] += np.frombuffer(row.mask_votes, np.uint8).reshape(row.mask_shape)
-        return votes
-
-    from_seg, from_xml = painted(segmented.locations), painted(cohort.locations[:1])
+    assert segmented.excluded.empty
+    assert segmented.nodules["header_patient_id"].tolist() == ["LIDC-IDRI-0001"] * 4
+    from_seg, from_xml = (painted(each, (133, 512, 512)).sum(0) for each in (segmented.locations, cohort.locations[:1]))
     assert from_seg.max() == from_xml.max() == 4
     for readers in range(1, 5):
         inner, outer = from_xml >= readers, from_seg >= readers
         assert (outer >= inner).all()
         # The two may differ by the outline itself, which is one pixel wide.
         assert (outer & ~binary_dilation(inner, np.ones((1, 3, 3)))).sum() <= 0.01 * outer.sum()
+
+
+def test_whole_series_keep_their_nodules_but_not_mirrored_masks(scans, cohort, tmp_path):
+    assert (len(cohort.nodules), len(cohort.excluded)) == (13, 0)
+    series = next(scans.glob("LIDC-IDRI-0012/1.*/1.*"))
+    grid = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(series))
+    rows = {"": [], "mirrored": []}
+    for number in range(1, 13):
+        votes = painted(cohort.locations[number : number + 1], grid.GetSize()[::-1])[0]
+        for name, array in (("", votes), ("mirrored", np.flip(votes, number % 3))):
+            mask = sitk.GetImageFromArray((array > 0).view(np.uint8))
+            mask.CopyInformation(grid)
+            low, high = (np.array([end(axis) for axis in array.nonzero()])[::-1] for end in (np.min, np.max))
+            sitk.WriteImage(
+                mask[tuple(map(slice, low.tolist(), (high + 1).tolist()))], tmp_path / f"{name}{number}.nrrd"
+            )
+            rows[name].append({"image": series, "mask": f"{name}{number}.nrrd"})
+    assert len(placed(tmp_path, *rows[""], labelled=True).nodules) == 12
+    with pytest.raises(InputError, match="of 12 masks lie on no nodule"):
+        placed(tmp_path, *rows["mirrored"], labelled=True)

@@ -61,6 +61,13 @@ class Ledger:
     def fault(self, rows: Iterable[Mapping[Any, Any]], error: UnusableError) -> None:
         self.exclude(rows, error.kind, error.reason, fault=True)
 
+    def check_units(self, problem: str, labelled: bool) -> None:
+        """Wrong units stop a study, as its other scans may have come the same way. Prediction loses only the scan."""
+        if problem:
+            if labelled:
+                self.problems.append(f"{problem}.")
+            raise UnusableError("not in HU", problem)
+
     def sample_negatives(self, table: pd.DataFrame, per_positive: float | None, seed: int) -> pd.DataFrame:
         if per_positive is None:
             return table
@@ -88,16 +95,11 @@ def content_digest(plane: np.ndarray) -> str:
 
 
 def inspect(scan: Scan, ledger: Ledger, labelled: bool) -> Row:
-    """Check a scan's units on its middle slice, and on all of them if that looks wrong.
-
-    Wrong units stop a study, as its other scans probably came the same way. In prediction they cost only this scan.
-    """
+    """Check a scan's units on its middle slice, and on all of them if that looks wrong."""
     middle = scan.shape[0] // 2
     stored = scan.read(np.array([middle, 0, 0]), np.array([middle + 1, *scan.shape[1:]]))[0]
-    if not_hu(stored, scan.name) and (problem := not_hu(scan.read(np.zeros(3, int), scan.shape), scan.name)):
-        if labelled:
-            ledger.problems.append(f"{problem}.")
-        raise UnusableError("not in HU", problem)
+    if not_hu(stored, scan.name):
+        ledger.check_units(not_hu(scan.read(np.zeros(3, int), scan.shape), scan.name), labelled)
     plane = as_hu(stored)
     return {"digest": content_digest(plane), "slice_thickness_mm": scan.slice_mm, "has_volume": True}
 

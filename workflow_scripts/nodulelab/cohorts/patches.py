@@ -57,6 +57,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
             if row["nodule_id"] not in ids:
                 raise UnusableError("missing file", f"{archive} has no patch '{row['nodule_id']}'")
             index = int(ids.get_loc(row["nodule_id"]))
+            ledger.check_units(not_hu(images[index], f"the patch '{row['nodule_id']}' of {archive}"), labelled)
             source = describe("patch", path=str(archive), index=index, spacing_mm=row["spacing_mm"])
             scan = open_source(source)
             if votes is None:

@@ -19,7 +19,6 @@ class RawPixels:
     """Reads only the rows that a box touches. A memory map would also read far around them."""
 
     def __init__(self, path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-        _check_length(path, path.stat().st_size, int(np.prod(shape)) * dtype.itemsize)
         self.dtype, self.shape, self.file = dtype, shape, os.open(path, os.O_RDONLY)
         self.row_bytes = shape[2] * dtype.itemsize
         weakref.finalize(self, os.close, self.file)
@@ -52,17 +51,21 @@ def _check_length(path: Path, found: int, expected: int) -> None:
 
 
 def _raw(path: Path, shape: tuple[int, ...]) -> Pixels | None:
-    """The voxels of one plain .raw file; None for any other kind."""
+    """The voxels of one plain .raw file; None for any other kind, which ITK then reads."""
     fields, names = text_header(path)
     special = ("CompressedData", "BinaryDataByteOrderMSB", "ElementByteOrderMSB")
     if (
-        len(names) != 1
+        not names
         or fields.get("ElementType") not in RAW_TYPES
         or "HeaderSize" in fields
         or any(fields.get(key, "false").lower() != "false" for key in special)
     ):
         return None
-    return RawPixels(path.parent / names[0], np.dtype(RAW_TYPES[fields["ElementType"]]), shape)
+    dtype = np.dtype(RAW_TYPES[fields["ElementType"]])
+    files = [path.parent / name for name in names]
+    for file in files:
+        _check_length(file, file.stat().st_size, int(np.prod(shape)) * dtype.itemsize // len(files))
+    return RawPixels(files[0], dtype, shape) if len(files) == 1 else None
 
 
 def open_layers(path: Path) -> tuple[list[Scan], dict[str, str]]:

@@ -17,26 +17,36 @@ FAINT_HU = 40
 PLAIN_HU = 100
 HAZE_HU = (-700, -200)
 AERATED_HU = -500
-PERCENTILES = (10, 25, 50, 75, 90)
+PERCENTILES = np.array([50, 75, 88])
+# A mask across the chest wall holds a little more or less of it than expected, which is no nodule.
+SLACK = 4
 DIRECTIONS = ("head to foot", "front to back", "left to right")
 
 
 @dataclass(frozen=True)
 class _Tissue:
-    """The HU within a mask, of the pixels that touch it, and of a ring around those, all in its own slices."""
+    """The HU within a mask, of the pixels that touch it, and of a ring around those, all in its own slices.
+
+    `expected` is what the mask would hold without a nodule: for each voxel, the nearest one of the ring.
+    """
 
     inside: np.ndarray
     touching: np.ndarray
     ring: np.ndarray
+    expected: np.ndarray
 
-    def rises_hu(self) -> np.ndarray:
-        """By percentile, as a mean would hide ground glass beside the chest wall, or a cyst's thin wall."""
-        return np.percentile(self.inside, PERCENTILES) - np.percentile(self.ring, PERCENTILES)
+    def haze_hu(self) -> float:
+        """How far the darkest part of the mask is denser than the darkest part around it.
+
+        A mean would hide ground glass that lies beside the chest wall or a vessel.
+        """
+        return float((np.percentile(self.inside, [10, 25]) - np.percentile(self.ring, [10, 25])).max())
 
     def contrast_hu(self) -> float:
-        """How far the mask is denser than what surrounds it or, as a cyst's lumen is, darker than its border."""
+        """How far the mask stands out: as a whole, in part as a cyst's wall does, or as a cyst's darker lumen."""
+        in_part = np.percentile(self.inside, PERCENTILES) - np.percentile(self.expected, PERCENTILES + SLACK)
         hollow = np.percentile(self.touching, 25) - np.median(self.inside)
-        return float(max(self.rises_hu().max(), hollow))
+        return float(max(self.haze_hu(), in_part.max(), hollow))
 
     def is_plainly_a_nodule(self) -> bool:
         around = np.median(self.ring)
@@ -48,11 +58,14 @@ def _tissue(mask: Mask, scan: Scan) -> _Tissue | None:
     margin, stop = np.array([0, RING_PX, RING_PX]), mask.start + mask.votes.shape
     low, high = np.maximum(mask.start - margin, 0), np.minimum(stop + margin, scan.shape)
     inside = np.pad(mask.votes > 0, np.column_stack([mask.start - low, high - stop]))
-    near, far = (ndimage.maximum_filter(inside, (1, 2 * px + 1, 2 * px + 1)) for px in (1, RING_PX))
+    filled = ndimage.binary_fill_holes(inside, axes=(1, 2))
+    near, far = (ndimage.maximum_filter(filled, (1, 2 * px + 1, 2 * px + 1)) for px in (1, RING_PX))
     if (far & ~near).sum() < 16:
         return None
     values = scan.read_hu(low, high)
-    return _Tissue(values[inside], values[near & ~inside], values[far & ~near])
+    # Slices are set far apart, so that the nearest voxel is in the same slice wherever it has one.
+    nearest = ndimage.distance_transform_edt(near, (1000, 1, 1), return_distances=False, return_indices=True)
+    return _Tissue(values[inside], values[near & ~filled], values[far & ~near], values[tuple(nearest[:, inside])])
 
 
 def _mirrored(mask: Mask, scan: Scan) -> Iterator[tuple[str, Mask]]:
@@ -75,7 +88,8 @@ def check_landing(mask: Mask, scan: Scan, name: str) -> bool:
         return False
     inside_hu, around_hu = np.median(tissue.inside), np.median(tissue.ring)
     said = f"{name} lies on nothing in {scan.name} ({inside_hu:.0f} HU within it, {around_hu:.0f} HU around)"
-    if tissue.rises_hu()[:2].max() < FAINT_HU:
+    # Muscle stands out from fat too, so a mask with no lung beside it is as suspect as one without contrast.
+    if tissue.haze_hu() < FAINT_HU or np.percentile(tissue.ring, 10) > AERATED_HU:
         for words, other in _mirrored(mask, scan):
             # A mirror image that overlaps its original that much shows the same finding.
             moved = (np.abs(other.start - mask.start) > np.array(mask.votes.shape) / 4).any()
