@@ -7,13 +7,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import torch
 
 from benchmarks.baseline import networks, stages
 from benchmarks.common import INTERFACES, configure, execute, header, preset, ratio, row
 from nodulelab.classifiers.search import fit_fold
 from nodulelab.features.tables import read_features
-from nodulelab.networks import devices, trainer
+from nodulelab.imaging.crops import ORIGINAL, Crops
+from nodulelab.networks import devices, precision, trainer
+from nodulelab.networks.pictures import Images, Pictures
+from nodulelab.networks.settings import Architecture
 from nodulelab.runtime.job import usable_cores
 
 # The preset that has each network, and the images of one timed epoch.
@@ -30,24 +34,38 @@ HELD = 32
 GPU_EPOCHS = 40
 
 
+def noise(settings: Architecture, count: int, place: torch.device) -> Images:
+    """Prepared before the clock starts, as the baseline's are."""
+    rng, shape = np.random.default_rng(0), (count, settings.crop.planes, *[settings.crop.size_px] * 2)
+    image, mask = rng.integers(-1000, 400, shape, np.int16), rng.integers(0, 2, shape, np.uint8)
+    crops = Crops(np.arange(count).astype(str), image, mask, np.ones((count, 3)), np.zeros(count, bool))
+    maps = {name: [{ORIGINAL: rng.random(shape, np.float32)}] for name in settings.channel_maps}
+    samples = pd.DataFrame({"nodule_id": crops.nodule_id, "copy": ORIGINAL})
+    images = Images(Pictures(settings, [crops], maps), samples, place)
+    images.hold_if_few()
+    return images
+
+
 def images_per_second(network: str, side: str, device: str, threads: int) -> float:
     """Of the second of two trainings on noise, in a process of its own. `side` is baseline, ours or float32."""
     study, name, count = NETWORKS[network]
-    settings = list(preset(study)["networks"][name].values())[-1] | {"epoch_images": 1, "epochs": 1}
-    shape = (count + HELD, len(settings["channels"].split("+")), *[settings["crop"]["size_px"]] * 2)
-    images, labels = np.random.default_rng(0).random(shape, np.float32), np.arange(count + HELD) % 2
+    chosen = list(preset(study).networks[name].values())[-1]
+    place, labels = torch.device(device), np.arange(count + HELD) % 2
     torch.set_num_threads(threads)
     if side != "baseline":
-        devices.prepare_device(threads)
-    native = side == "ours" and devices.has_bfloat16(torch.device(device))
+        devices.prepare_device(threads, gpus=int(device == "cuda"))
+    native = side == "ours" and precision.has_bfloat16(place)
     for size, epochs in ((HELD + count // 4, 1), (HELD + count, GPU_EPOCHS if device == "cuda" else 1)):
-        start, settings["epochs"] = time.perf_counter(), epochs
+        settings = chosen.model_copy(update={"epoch_images": 1, "epochs": epochs})
+        images = noise(settings, size, place)
+        pixels, plain = images[torch.arange(size)].cpu().numpy(), settings.dump()
+        start = time.perf_counter()
         if side == "baseline":
-            fitted = networks.Images(images[HELD:size], labels[HELD:size], settings, jitter=True)
-            networks.train(fitted, networks.Images(images[:HELD], labels[:HELD], settings), settings, device)
+            fitted = networks.Images(pixels[HELD:], labels[HELD:size], plain, jitter=True)
+            networks.train(fitted, networks.Images(pixels[:HELD], labels[:HELD], plain), plain, device)
         else:
-            with patch.object(devices, "has_bfloat16", return_value=native):
-                trainer.train(images[:size], labels[:size], np.arange(size) < HELD, settings, 0, torch.device(device))
+            with patch.object(precision, "has_bfloat16", return_value=native):
+                trainer.train(images, labels[:size], np.arange(size) < HELD, 0)
     return epochs * count / (time.perf_counter() - start)
 
 

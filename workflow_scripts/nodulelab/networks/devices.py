@@ -1,4 +1,4 @@
-"""Chooses the GPU or the CPU, and its precision."""
+"""Chooses the GPU or the CPU."""
 
 import ctypes
 import itertools
@@ -35,7 +35,7 @@ class Device:
 
 
 @cache
-def _least_busy_gpu(count: int) -> int:
+def least_busy_gpu(count: int) -> int:
     """Takes the first free seat, going round the GPUs. The seat is held until this process ends."""
     for seat in itertools.count():
         lock = Lock(CACHE / "gpus" / f"{socket.gethostname()}-{seat}.lock", "a GPU")
@@ -50,7 +50,7 @@ def _cannot_use(cause: str) -> InputError:
 
 
 def _gpu() -> Device:
-    place = torch.device("cuda", _least_busy_gpu(torch.cuda.device_count()))
+    place = torch.device("cuda", least_busy_gpu(torch.cuda.device_count()))
     try:
         torch.cuda.set_device(place)
         torch.ones(1, device=place).add(1).item()
@@ -106,10 +106,3 @@ def gpu_memory_explained() -> Iterator[None]:
             "The GPU ran out of memory. Let fewer jobs share it with `--resources gpu=1`, or lower the network's "
             f"batch_size.\n{USE_THE_CPU}"
         ) from error
-
-
-def has_bfloat16(place: torch.device) -> bool:
-    """Whether the processor has it; emulated, it is slower than float32."""
-    if place.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -14,11 +14,10 @@ from torch.nn import functional
 
 from nodulelab.guards.errors import InputError
 from nodulelab.methods.code import blamed_on, whereabouts
-from nodulelab.networks.devices import gpu_memory_explained, has_bfloat16
+from nodulelab.networks.devices import gpu_memory_explained
 from nodulelab.networks.pictures import Images
 from nodulelab.networks.settings import Architecture, Augmented
 from nodulelab.networks.views import Views
-from nodulelab.runtime.job import log
 
 INFERENCE_BATCH = 32
 # More than one, so that an embedding which has lost its first axis shows.
@@ -132,19 +131,6 @@ class Network(nn.Module):
             outputs.float(), targets.nan_to_num(), known.float(), reduction="none"
         )
         return losses[:, 0].mean() + losses[:, 1:].mean()
-
-    def training_precision(self) -> torch.autocast:
-        """bfloat16 where the processor has it and the layers can take it."""
-        place = self.mean.device
-        precision = torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16(place))
-        if self.settings.needs_trial:
-            try:
-                with precision, torch.no_grad():
-                    self.eval().embed(self.look(torch.zeros(BLANK_IMAGES, *self.shape, device=place)))
-            except (InputError, RuntimeError) as error:
-                log.info("Training in float32, since in bfloat16 %s", error)
-                return torch.autocast(place.type, enabled=False)
-        return precision
 
     def inference_batches(self, rows: Tensor) -> tuple[Tensor, ...]:
         return rows.split(min(INFERENCE_BATCH, self.settings.batch_size))

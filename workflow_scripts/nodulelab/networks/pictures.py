@@ -132,7 +132,7 @@ class Images:
 
     def hold_if_few(self) -> None:
         """Spares preparing them again in every epoch."""
-        if len(self) <= self.most_held:
+        if self.held is None and len(self) <= self.most_held:
             held, filled = torch.empty(len(self), *self.shape, device=self.place), 0
             for portion in self.portions(torch.arange(len(self))):
                 held[filled : filled + len(portion)] = portion

@@ -275,7 +275,7 @@ class Compact3d(Augmented):
     implemented_by = "nodulelab.networks.architectures:compact_3d"
     views = ("volume",)
     pixels_per_second = 2e6
-    smallest_input_px = 16
+    smallest_input_px = 15
 
     architecture: Literal["compact_3d"] = "compact_3d"
     crop: Crop = Crop(view="volume", size_px=48, spacing_mm=1)

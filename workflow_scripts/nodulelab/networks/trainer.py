@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nodulelab.networks.network import Network, running
 from nodulelab.networks.pictures import Images
+from nodulelab.networks.precision import training_precision
 from nodulelab.networks.settings import Architecture
 from nodulelab.runtime.job import log
 from nodulelab.sampling.scores import auc
@@ -60,7 +61,7 @@ class Learner:
         # Frozen layers always give the same embeddings, so they are run only once.
         self.embeddings = None if settings.trains_layers else network.infer(images)[0].to(targets.device)
         self.learning = network if settings.trains_layers else network.head
-        self.precision = network.training_precision()
+        self.precision = training_precision(network)
         parameters = [each for each in self.learning.parameters() if each.requires_grad]
         fused = all(each.is_floating_point() for each in parameters)
         self.optimiser = torch.optim.AdamW(
