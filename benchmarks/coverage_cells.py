@@ -27,6 +27,7 @@ class Cell(NamedTuple):
     learner: str = "ridge"
     repeats: int | None = None
     scheme: str = "kfold"
+    studies: int = 100
 
 
 CELLS = [
@@ -49,6 +50,12 @@ CELLS = [
     Cell(150, 100, "strong", "several", "perceptron", repeats=1),
     Cell(150, 100, "weak", "one", "ensemble", repeats=1),
     Cell(150, 100, "strong", "one", "ensemble", repeats=1),
+]
+SPREAD_CELLS = [
+    Cell(80, 100, "weak", "one"),
+    Cell(150, 100, "weak", "one"),
+    Cell(150, 100, "strong", "several"),
+    Cell(600, 100, "weak", "one"),
 ]
 
 
@@ -80,7 +87,7 @@ def simulate(cell: Cell, patients: int, rng: np.random.Generator, models: str = 
 
 def studies(cell: Cell, count: int, seed: int) -> Iterator[Study]:
     """Cohorts of the cell, each fitted and then tried on new patients."""
-    rng = np.random.default_rng([seed, *str(tuple(cell)).encode()])
+    rng = np.random.default_rng([seed, *str(cell[:-1]).encode()])
     pool = simulate(cell._replace(nodules="one"), 20_000, rng, "a")
     new = Cohort(pool.nodules, dict.fromkeys("ab", pool.features["a"]))
     split = {"scheme": cell.scheme} | ({"repeats": cell.repeats} if cell.repeats else {})

@@ -116,11 +116,16 @@ def calibration_slope(labels: np.ndarray, odds: np.ndarray) -> float:
 
 
 def judge(study: Study, seed: int) -> pd.DataFrame:
-    """A row per model: its AUC and interval as reported, the `truth`, and the `p_value` between the first two."""
+    """A row per model: its AUC and interval as reported, the `truth`, and the `p_value` between the first two.
+
+    The `plain_` interval makes no allowance for shared training patients.
+    """
     names = list(study.outcomes)
     predictions, choices = gather(study.outcomes, names, 0.5, primary=names[0])
     tables = evaluate(predictions, None, 0.5, seed, choices["overlap_covariance"])
     found = tables["metrics"].query("metric == 'auc'").set_index("model")[["value", "low", "high"]]
+    plain = evaluate(predictions, None, 0.5, seed, {})["metrics"].query("metric == 'auc'").set_index("model")
+    found = found.join(plain[["low", "high"]].add_prefix("plain_"))
     for name, folds in study.new.items():
         own = predictions[predictions["model"] == name]
         found.loc[name, "own_slope"] = calibration_slope(own["label"], logit(own["score"].to_numpy()))
@@ -131,3 +136,17 @@ def judge(study: Study, seed: int) -> pd.DataFrame:
             found.loc[name, "truth"] = np.mean(list(map(auc, labels, raws)))
             found.loc[name, "slope"] = calibration_slope(np.concatenate(labels), np.concatenate(odds))
     return found.assign(p_value=tables["comparisons"]["p_value"][:1].reindex(range(len(found))).to_numpy())
+
+
+def summary(judged: Sequence[pd.DataFrame]) -> dict[str, float]:
+    rows = pd.concat(judged)
+    errors = rows["value"] - rows["truth"]
+    return {
+        "truth": rows["truth"].mean(),
+        "bias": errors.mean(),
+        "bias_error": errors.sem(),
+        "coverage": rows["truth"].between(rows["low"], rows["high"]).mean(),
+        "plain_coverage": rows["truth"].between(rows["plain_low"], rows["plain_high"]).mean(),
+        "alarms": (rows["p_value"].dropna() < 0.05).mean(),
+        **rows[["slope", "own_slope"]].median(),
+    }

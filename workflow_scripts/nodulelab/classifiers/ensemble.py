@@ -47,7 +47,7 @@ def _linear_fits(ranks: np.ndarray, positive: np.ndarray, seed: int) -> tuple[np
 class Ensemble(ClassifierMixin, BaseEstimator):
     """Three logistic regressions and two forests. Exported models hold this class, so its attributes must stay."""
 
-    def __init__(self, n_estimators: int = 150, random_state: int = 0) -> None:
+    def __init__(self, n_estimators: int = 100, random_state: int = 0) -> None:
         self.n_estimators, self.random_state = n_estimators, random_state
 
     def _ranks(self, features: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from nodulelab.evaluation.intervals import Draws
 from nodulelab.evaluation.ranks import rank_columns, score_columns
 from nodulelab.sampling.scores import one_against_rest
+from nodulelab.sampling.splits import most_nodules
 
 Values = dict[str, np.ndarray]
 
@@ -36,14 +37,15 @@ def _patients_behind(rows: pd.DataFrame, patients: np.ndarray) -> dict[str, floa
 
 
 class Resamples:
-    """Element 0 of each result belongs to the data as it is."""
+    """`weights` has a column for the data as it is, one per resample, and one without each outsized patient."""
 
-    def __init__(self, patient_ids: pd.Series, count: int, seed: int) -> None:
-        self.patients = pd.Index(patient_ids.unique()).sort_values()
-        total = len(self.patients)
+    def __init__(self, predictions: pd.DataFrame, count: int, seed: int) -> None:
+        sizes = predictions.groupby("patient_id")["nodule_id"].nunique()
+        self.patients, self.count, total = sizes.index, count, len(sizes)
         picks = np.random.default_rng(seed).integers(total, size=(count, total), dtype=np.int32)
         drawn = [np.bincount(row, minlength=total) for row in picks]
-        self.weights = np.array([np.ones(total), *drawn], np.float32).T.copy()
+        without = [np.arange(total) != place for place in np.flatnonzero(sizes > most_nodules(sizes.to_numpy()))]
+        self.weights = np.array([np.ones(total), *drawn, *without], np.float32).T.copy()
 
     def _sums(self, bins: np.ndarray, patients: np.ndarray, count: int) -> np.ndarray:
         """For each bin, the weight of its rows in each resample."""
@@ -115,6 +117,8 @@ class Resamples:
             means = {name: np.nanmean([repeat[name] for repeat in repeats], axis=0) for name in repeats[0]}
         behind, everyone = _patients_behind(ranked, patients), len(np.unique(patients))
         highest = {"brier": 2.0} if "score_1" in ranked else {}
+        end = 1 + self.count
         return {
-            name: Draws(values, behind.get(name, everyone), highest.get(name, 1.0)) for name, values in means.items()
+            name: Draws(values[:end], values[end:] - values[0], behind.get(name, everyone), highest.get(name, 1.0))
+            for name, values in means.items()
         }

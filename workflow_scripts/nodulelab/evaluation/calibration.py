@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
-from nodulelab.sampling.scores import platt
+from nodulelab.sampling.scores import LEAST_SLOPE, log_loss, platt
 
 BLUR_LOG_ODDS = 0.25
 
@@ -17,11 +17,23 @@ def _threshold(odds: np.ndarray, labels: np.ndarray, positive_share: float) -> f
     return float(expit(cuts[np.argmax(positive_share * above[1] - (1 - positive_share) * above[0])]))
 
 
+def _shrunk_fit(raw: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Platt's slope and intercept, drawn towards the share of positives as far as the evidence for a slope is weak.
+
+    Noise in a fitted slope makes new patients' probabilities too extreme on average.
+    """
+    slope, intercept = platt(raw, labels)
+    level = logit((labels.sum() + 0.5) / (len(labels) + 1))
+    chi_square = max(0, 2 * len(raw) * (log_loss(labels, level) - log_loss(labels, slope * raw + intercept)))
+    kept = max(chi_square / (chi_square + 1), LEAST_SLOPE / (slope * (raw.std() or 1.0)))
+    return float(kept * slope), float(kept * intercept + (1 - kept) * level)
+
+
 def fit_calibration(raw: np.ndarray, labels: np.ndarray, positive_share: float) -> dict[str, float]:
-    """Platt's logistic fit, and the threshold. Five classes get none."""
+    """A logistic fit, and the threshold. Five classes get none."""
     if raw.shape[1] > 1:
         return {}
-    slope, intercept = platt(raw[:, 0], labels)
+    slope, intercept = _shrunk_fit(raw[:, 0], labels)
     threshold = _threshold(slope * raw[:, 0] + intercept, labels, positive_share)
     return {"slope": slope, "intercept": intercept, "threshold": threshold}
 

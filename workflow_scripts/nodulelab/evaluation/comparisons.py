@@ -17,6 +17,11 @@ COLUMNS = [
 ]
 
 
+def _shifted_difference(model: Draws, reference: Draws) -> Draws:
+    """One more than the difference lies between 0 and 2, so it gets an interval like any other metric."""
+    return Draws(1 + model.values - reference.values, model.sway - reference.sway, model.patients, highest=2)
+
+
 def _largest_deviations(differences: Sequence[Draws]) -> np.ndarray:
     """In each resample, the largest standardised deviation of any difference (the max-T method).
 
@@ -32,8 +37,7 @@ def _family(
 ) -> list[list[object]]:
     if not pairs:
         return []
-    # One more than the difference lies between 0 and 2, so it gets an interval like any other metric.
-    shifted = [Draws(1 + areas[a].values - areas[b].values, areas[a].patients, highest=2) for a, b in pairs]
+    shifted = [_shifted_difference(areas[model], areas[reference]) for model, reference in pairs]
     largest = _largest_deviations(shifted)
     least_p = 1 / len(shifted[0].values)
     critical = max(Z_95, np.quantile(largest, 0.95)) if len(pairs) > 1 else Z_95

@@ -21,7 +21,7 @@ def evaluate(
 
     Without `nodules` there are no subgroups.
     """
-    ranked, resamples = with_ranks(predictions), Resamples(predictions["patient_id"], RESAMPLES, seed)
+    ranked, resamples = with_ranks(predictions), Resamples(predictions, RESAMPLES, seed)
     draws = {str(model): resamples.draws(rows, positive_share) for model, rows in ranked.groupby("model", sort=False)}
     areas = {model: by_metric["auc"] for model, by_metric in draws.items()}
     inflations = {model: inflation(area.variance, overlap, model) for model, area in areas.items()}
@@ -32,7 +32,7 @@ def evaluate(
     ]
     tables = {"metrics": pd.DataFrame(metrics), "comparisons": compare(areas, overlap)}
     if nodules is not None:
-        fewer = Resamples(predictions["patient_id"], SUBGROUP_RESAMPLES, seed)
+        fewer = Resamples(predictions, SUBGROUP_RESAMPLES, seed)
         tables["subgroups"] = subgroups(ranked, nodules, fewer, inflations)
     return tables
 

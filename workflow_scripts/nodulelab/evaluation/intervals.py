@@ -9,13 +9,20 @@ from scipy.stats import norm
 Z_95 = float(norm.isf(0.025))
 # Resamples cannot show a kind of patient that the sample lacks, so this much of one is added to every spread.
 UNSEEN_PATIENT = 0.1
+# Being in or out of a resample shows only a quarter of the variance that a patient with very many nodules causes.
+UNSEEN_SWAY = 0.75
 
 
 @dataclass(frozen=True)
 class Draws:
-    """A metric between 0 and `highest`: first on the data as it is, then on each resample. It rests on `patients`."""
+    """A metric between 0 and `highest`, which rests on so many `patients`.
+
+    `values` are for the data as it is and then each resample. `sway` is how far the metric moves without each patient
+    who outweighs the others.
+    """
 
     values: np.ndarray
+    sway: np.ndarray
     patients: float
     highest: float = 1.0
 
@@ -26,7 +33,7 @@ class Draws:
     @property
     def variance(self) -> float:
         defined = self.values[1:][np.isfinite(self.values[1:])]
-        return float(defined.var()) if len(defined) else np.nan
+        return float(defined.var() + UNSEEN_SWAY * np.nansum(self.sway**2)) if len(defined) else np.nan
 
     def trials(self, inflation: float) -> float:
         """The number of independent trials whose share of successes would be as uncertain as this metric."""

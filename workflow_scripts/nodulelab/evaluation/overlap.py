@@ -11,12 +11,16 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.sampling.scores import one_against_rest, share_below
-from nodulelab.sampling.splits import TEST
+from nodulelab.sampling.splits import TEST, VALIDATION
 
 # Of a fold's other patients, about this share trains the fit behind a validation score, under either protocol.
 INNER_TRAINING_SHARE = 0.8
-# Counting an error twice can at most double a variance.
-MOST_INFLATION = 2.0
+# The argument above holds for a linear learner. Simulated learners, which also tune and rescale, need a little more.
+NONLINEAR = 1.25
+# A difference is to hold for the methods, and equally good methods still give fits that differ by luck.
+TRAINING_LUCK = 1.3
+# Fits also disagree through their own random numbers, which correlate nothing; no simulated learner needed more.
+MOST_INFLATION = 2.5
 
 Covariance = Mapping[str, Mapping[str, float]]
 
@@ -43,6 +47,11 @@ def _disagreement(rows: pd.DataFrame, fits: np.ndarray, nodules: np.ndarray) -> 
     return apart / np.sqrt(np.maximum(looks[nodules] - 1, 1) * (looks > 0).sum() * max((looks > 1).sum(), 1))
 
 
+def _share(rows: pd.DataFrame, role: str, patients: int) -> float:
+    """The share of the patients that have this role in a fold, on average."""
+    return float(rows[rows["role"] == role].groupby(["repeat", "fold"])["patient_id"].nunique().mean()) / patients
+
+
 def overlap_covariance(scores: Mapping[str, pd.DataFrame]) -> Covariance:
     """What to add to the covariance of the models' AUCs, from each one's validation and test scores in all folds."""
     table = pd.concat(scores.values(), ignore_index=True)
@@ -50,25 +59,20 @@ def overlap_covariance(scores: Mapping[str, pd.DataFrame]) -> Covariance:
         table.groupby(key).ngroup().to_numpy()
         for key in (["repeat", "fold"], ["nodule_id", "copy"], ["repeat", "fold", "patient_id"])
     )
-    ends = np.cumsum([len(rows) for rows in scores.values()])
-    # A patient's nodules err together, so they are summed before they are squared.
-    sums = np.array(
-        [
-            np.bincount(cells[own], _disagreement(table.iloc[own], fits[own], nodules[own]), cells.max() + 1)
-            for own in np.split(np.arange(len(table)), ends[:-1])
-        ]
-    )
-    tested = (table["role"] == TEST).sum() / len(scores) / (fits.max() + 1)
-    training_share = 1 - tested / (nodules.max() + 1)
-    # Fits that share most of their patients show only the rest of what training adds.
-    from_training = sums @ sums.T / (1 - INNER_TRAINING_SHARE * training_share)
-    # How often a pair of patients swaps roles: between repeats, and between the folds of one repeat if it has several.
-    repeats = table["repeat"].nunique()
-    swapped = training_share * (1 - 1 / repeats) + (table["fold"].nunique() > 1) / repeats
-    return {
-        name: dict(zip(scores, row.tolist(), strict=True))
-        for name, row in zip(scores, swapped * from_training, strict=True)
-    }
+    patients, repeats = table["patient_id"].nunique(), table["repeat"].nunique()
+    untested = 1 - _share(table, TEST, patients)
+    # How often two patients swap roles: between repeats, and between the folds of one repeat if it has several.
+    swapped = untested * (1 - 1 / repeats) + (table["fold"].nunique() > 1) / repeats
+    # Fits that have most of their patients in common show only the rest of what training adds.
+    scale = NONLINEAR * swapped / (1 - INNER_TRAINING_SHARE * untested)
+    ends, deviations = np.cumsum([len(rows) for rows in scores.values()]), []
+    for rows, own in zip(scores.values(), np.split(np.arange(len(table)), ends[:-1]), strict=True):
+        # Validation patients train a nested model, where they are all who are untested, but never a network.
+        validated = _share(rows, VALIDATION, patients) / untested
+        apart = _disagreement(rows, fits[own], nodules[own]) * np.sqrt(scale * max(validated, 1 - validated))
+        # A patient's nodules err together, so they are summed before they are squared.
+        deviations.append(np.bincount(cells[own], apart, cells.max() + 1))
+    return pd.DataFrame(np.inner(deviations, deviations), list(scores), list(scores)).to_dict()
 
 
 def inflation(variance: float, covariance: Covariance, model: str, reference: str | None = None) -> float:
@@ -77,5 +81,5 @@ def inflation(variance: float, covariance: Covariance, model: str, reference: st
         return 1.0
     added = covariance[model][model]
     if reference is not None:
-        added += covariance[reference][reference] - 2 * covariance[model][reference]
+        added = TRAINING_LUCK * (added + covariance[reference][reference] - 2 * covariance[model][reference])
     return float(np.clip(1 + added / variance, 1, MOST_INFLATION))

@@ -45,12 +45,15 @@ def platt(raw: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     return float(slope / spread), float(intercept - slope * centre / spread)
 
 
+def log_loss(labels: np.ndarray, odds: np.ndarray) -> float:
+    return float(np.mean(np.logaddexp(0, odds) - labels * odds))
+
+
 def calibrated_loss(labels: np.ndarray, raw: np.ndarray) -> float:
     """The log loss once the scores are on the right scale, so that margins and probabilities compete alike."""
     if raw.shape[1] == 1:
         slope, intercept = platt(raw[:, 0], labels)
-        odds = slope * raw[:, 0] + intercept
-        return float(np.mean(np.logaddexp(0, odds) - labels * odds))
+        return log_loss(labels, slope * raw[:, 0] + intercept)
 
     def loss(log_scale: float) -> float:
         return -log_softmax(np.exp(log_scale) * raw, axis=1)[np.arange(len(raw)), labels - 1].mean()
