@@ -1,3 +1,5 @@
+from hashlib import sha256
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from nodulelab.guards.errors import InputError
 from nodulelab.sampling.labels import select, size_is_known, taken
 from nodulelab.sampling.ratings import rating_targets, with_ratings
 from nodulelab.sampling.requirements import external_problems, unmet_needs
-from nodulelab.sampling.splits import make_splits
+from nodulelab.sampling.splits import make_splits, repeats_for
 
 RULE = {"statistic": "mean", "min_readers": 1, "rating_3": "benign", "classes": 2, "diameter_mm": None}
 SPLIT = {"scheme": "kfold", "folds": 5, "test": 0.25, "validation": 0.15, "repeats": 2, "protocol": "grouped"}
@@ -109,6 +111,53 @@ def test_one_class_or_too_few_patients_stops_with_the_counts():
     table.loc[table.drop_duplicates("patient_id").index[:4], "label"] = 1
     with pytest.raises(InputError, match=r"Too few patients for 5 folds.*class 1: 4 nodules of 4 patients"):
         make_splits(table, 2, SPLIT, TURN, 0)
+
+
+def single(positives, negatives):
+    """Patients with one nodule each."""
+    ids = np.arange(positives + negatives)
+    return pd.DataFrame({"nodule_id": ids, "patient_id": ids, "label": (ids < positives).astype(int)})
+
+
+def test_a_tiny_cohort_is_split_if_no_model_needs_validation_patients():
+    splits, _ = make_splits(single(3, 20), 2, SPLIT, TURN, 0, needs_validation=False)
+    assert splits.query("role != 'test'").groupby(["repeat", "fold"])["label"].sum().min() == 2
+    with pytest.raises(InputError, match="needs two patients of every class"):
+        make_splits(single(2, 20), 2, SPLIT, TURN, 0, needs_validation=False)
+    with pytest.raises(InputError, match="20 folds: each test part needs every class"):
+        make_splits(single(15, 50), 2, SPLIT | {"folds": 20}, TURN, 0, needs_validation=False)
+    with_it, without = (make_splits(nodules(), 2, SPLIT, TURN, 0, needed)[0] for needed in (True, False))
+    pd.testing.assert_frame_equal(with_it, without)
+
+
+def test_a_patient_with_very_many_nodules_does_not_fill_a_fold_alone():
+    table = single(35, 155).assign(patient_id=lambda rows: rows["patient_id"].clip(upper=70))
+    splits, _ = make_splits(table, 2, SPLIT | {"repeats": 10}, TURN, 0)
+    negatives = splits.query("role == 'test' and label == 0").groupby(["repeat", "fold"])["patient_id"].nunique()
+    assert negatives.min() >= 3
+
+
+def test_smaller_cohorts_get_more_repeats():
+    counts = [repeats_for(single(2 * patients // 5, 3 * patients // 5)) for patients in (10, 60, 150, 600, 2000)]
+    assert counts == [20, 17, 7, 2, 1]
+    assert repeats_for(single(15, 135)) > repeats_for(single(75, 75))
+    assert repeats_for(single(30, 30), "holdout") == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "split", "digest"),
+    [
+        ("luna16-patches", {"validation": 0.16, "repeats": 1}, "cbccead18d52"),
+        ("lidc-patches", {"scheme": "holdout", "repeats": 3}, "8dc55c1367e9"),
+    ],
+)
+def test_the_papers_splits_are_those_of_the_released_results(data, folder, split, digest):
+    table = pd.read_csv(data / folder / "nodules.csv")
+    if "ratings" in table:
+        ratings = [list(map(int, given.split())) for given in table["ratings"]]
+        table = taken(table.assign(label=np.nan, ratings=ratings), RULE | {"diameter_mm": [3, 30]})
+    splits, _ = make_splits(table, 2, SPLIT | split, TURN, 0)
+    assert sha256("".join(splits["nodule_id"] + splits["role"]).encode()).hexdigest()[:12] == digest
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """A learner for small, wide tables that needs no tuning: the mean of five simple ones, on the features' ranks.
 
 With a few hundred patients, choosing among learners is mostly noise, whereas their mean is near the best of them
-whether the signal is spread out or sparse, straight or curved. Penalties follow from the table's shape alone.
+whether the signal is spread out or sparse. Penalties follow from the table's shape alone.
 """
 
 from typing import Self

@@ -46,9 +46,9 @@ def assign_folds(
     group, label = pd.factorize(groups, sort=True)[0], pd.factorize(labels, sort=True)[0]
     counts = np.zeros((group.max() + 1, label.max() + 1))
     np.add.at(counts, (group, label), 1)
-    # Or a patient with very many nodules would fill a part alone.
+    # A patient with very many nodules counts as a typical one, and so does not fill a part alone.
     sizes = counts.sum(1)
-    counts *= np.minimum(1, most_nodules(sizes) / sizes)[:, None]
+    counts *= np.where(sizes > most_nodules(sizes), np.median(sizes) / sizes, 1)[:, None]
     counts /= counts.sum(0)
     order = rng.permutation(len(counts))
     # Those with the rarest class go first, while every part still has room for it.
