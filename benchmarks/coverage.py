@@ -72,7 +72,7 @@ def lidc(options: argparse.Namespace) -> None:
 def tables(options: argparse.Namespace) -> None:
     header("Table", "Patients", "Features", "AUC", "Best published pipeline", "Calibration slope")
     published = pd.read_csv(options.data / "radiomics-tables/published.csv", index_col="table")["best_pipeline_auc"]
-    areas = {}
+    published, areas = published[options.tables or published.index], {}
     for name, theirs in published.items():
         cohort = published_table(options.data, name)
         study = fit_study(cohort, None, LEARNERS["ensemble"], options.seed, folds=10, repeats=3)
@@ -115,6 +115,7 @@ if __name__ == "__main__":
     parser.add_argument("--cells", type=int, nargs="+", help="only these rows of simulated, counted from 0")
     parser.add_argument("--learners", choices=LEARNERS, nargs="+", default=["ridge", "ensemble"], help="for lidc")
     parser.add_argument("--repeats", type=int, help="for lidc, in place of the default")
+    parser.add_argument("--tables", nargs="+", help="only these rows of tables, by name")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

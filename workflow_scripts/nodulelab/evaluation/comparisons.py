@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.special import ndtr, stdtr
 
-from nodulelab.evaluation.intervals import Z_95, Draws, interval
+from nodulelab.evaluation.intervals import ALPHA, Draws, interval
 from nodulelab.evaluation.overlap import Covariance, inflation
 
 SIZE, ACQUISITION = BASELINES = ("size", "acquisition")
@@ -22,14 +22,15 @@ def _shifted_difference(model: Draws, reference: Draws) -> Draws:
     return Draws(1 + model.values - reference.values, model.sway - reference.sway, model.patients, highest=2)
 
 
-def _largest_deviations(differences: Sequence[Draws]) -> np.ndarray:
-    """In each resample, the largest standardised deviation of any difference (the max-T method).
+def _least_p_values(differences: Sequence[Draws]) -> np.ndarray:
+    """In each resample, the p-value of the largest standardised deviation of any difference (the max-T method).
 
     Unlike Bonferroni's correction, this does not count models that agree with each other as separate chances.
     """
     drawn = np.array([each.values[1:] for each in differences])
     drawn = drawn[:, np.isfinite(drawn).all(0)]
-    return (np.abs(drawn - drawn.mean(1, keepdims=True)) / np.maximum(drawn.std(1, keepdims=True), 1e-9)).max(0)
+    deviations = np.abs(drawn - drawn.mean(1, keepdims=True)) / np.maximum(drawn.std(1, keepdims=True), 1e-9)
+    return 2 * ndtr(-deviations.max(0))
 
 
 def _family(
@@ -38,17 +39,18 @@ def _family(
     if not pairs:
         return []
     shifted = [_shifted_difference(areas[model], areas[reference]) for model, reference in pairs]
-    largest = _largest_deviations(shifted)
-    least_p = 1 / len(shifted[0].values)
-    critical = max(Z_95, np.quantile(largest, 0.95)) if len(pairs) > 1 else Z_95
+    by_chance = _least_p_values(shifted)
+    stricter = min(ALPHA, np.quantile(by_chance, ALPHA)) if len(pairs) > 1 else ALPHA
     rows: list[list[object]] = []
     for pair, draws in zip(pairs, shifted, strict=True):
         factor = inflation(draws.variance, covariance, *pair)
-        plain, corrected = (np.subtract(interval(draws, factor, z), 1) for z in (Z_95, critical))
+        plain, corrected = (np.subtract(interval(draws, factor, alpha), 1) for alpha in (ALPHA, stricter))
         # The score test, of which Wilson's interval is the inverse.
         statistic = abs(plain[0]) * np.sqrt(draws.trials(factor))
-        p = max(2 * norm.sf(statistic), least_p)
-        p_corrected = max(p, (largest >= statistic).mean()) if len(pairs) > 1 else p
+        p = 2 * stdtr(draws.patients, -statistic)
+        p_corrected = max(p, (by_chance <= p).mean()) if len(pairs) > 1 else p
+        # The resamples cannot vouch for anything rarer than one of them.
+        p, p_corrected = np.maximum([p, p_corrected], 1 / len(draws.values))
         rows.append([name, *pair, *plain, p, *corrected[1:], p_corrected])
     return rows
 

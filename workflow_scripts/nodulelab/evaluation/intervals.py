@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import stdtrit
 
-Z_95 = float(norm.isf(0.025))
+ALPHA = 0.05
 # Resamples cannot show a kind of patient that the sample lacks, so this much of one is added to every spread.
 UNSEEN_PATIENT = 0.1
 # Being in or out of a resample shows only a quarter of the variance that a patient with very many nodules causes.
@@ -48,9 +48,9 @@ class Interval(NamedTuple):
     high: float
 
 
-def interval(draws: Draws, inflation: float = 1.0, z: float = Z_95) -> Interval:
-    """Wilson's score interval, for the resamples' variance times `inflation`."""
-    share, pull = draws.value / draws.highest, z**2 / draws.trials(inflation)
+def interval(draws: Draws, inflation: float = 1.0, alpha: float = ALPHA) -> Interval:
+    """Wilson's score interval, for the resamples' variance times `inflation`, with Student's t for few patients."""
+    share, pull = draws.value / draws.highest, stdtrit(draws.patients, alpha / 2) ** 2 / draws.trials(inflation)
     centre = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = np.clip(draws.highest * np.array([centre - reach, centre + reach]), 0, draws.highest)
