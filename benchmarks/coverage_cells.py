@@ -27,28 +27,35 @@ class Cell(NamedTuple):
     learner: str = "ridge"
     repeats: int | None = None
     scheme: str = "kfold"
+    studies: int = 100
 
 
 CELLS = [
-    Cell(60, 5, "strong", "one"),
-    Cell(60, 100, "none", "one"),
-    Cell(60, 1000, "weak", "several"),
-    Cell(60, 5, "strong", "giant"),
-    Cell(150, 5, "none", "several"),
-    Cell(150, 5, "weak", "one"),
-    Cell(150, 100, "weak", "one"),
-    Cell(150, 100, "strong", "giant"),
-    Cell(150, 1000, "strong", "one"),
+    Cell(60, 5, "strong", "one", studies=40),
+    Cell(60, 100, "none", "one", studies=40),
+    Cell(60, 1000, "weak", "several", studies=40),
+    Cell(60, 5, "strong", "giant", studies=40),
+    Cell(150, 5, "none", "several", studies=60),
+    Cell(150, 5, "weak", "one", studies=60),
+    Cell(150, 100, "weak", "one", studies=60),
+    Cell(150, 100, "strong", "giant", studies=60),
+    Cell(150, 1000, "strong", "one", studies=60),
     Cell(600, 5, "strong", "several"),
     Cell(600, 100, "weak", "one"),
-    Cell(150, 100, "weak", "one", repeats=1),
-    Cell(150, 5, "strong", "several", repeats=1),
-    Cell(150, 100, "weak", "one", repeats=3, scheme="holdout"),
-    Cell(150, 100, "strong", "one", repeats=1, scheme="holdout"),
-    Cell(150, 100, "weak", "one", "perceptron", repeats=1),
-    Cell(150, 100, "strong", "several", "perceptron", repeats=1),
-    Cell(150, 100, "weak", "one", "ensemble", repeats=1),
-    Cell(150, 100, "strong", "one", "ensemble", repeats=1),
+    Cell(150, 100, "weak", "one", repeats=1, studies=150),
+    Cell(150, 5, "strong", "several", repeats=1, studies=150),
+    Cell(150, 100, "weak", "one", repeats=3, scheme="holdout", studies=150),
+    Cell(150, 100, "strong", "one", repeats=1, scheme="holdout", studies=150),
+    Cell(150, 100, "weak", "one", "perceptron", repeats=1, studies=150),
+    Cell(150, 100, "strong", "several", "perceptron", repeats=1, studies=150),
+    Cell(150, 100, "weak", "one", "ensemble", repeats=1, studies=15),
+    Cell(150, 100, "strong", "one", "ensemble", repeats=1, studies=15),
+]
+SPREAD_CELLS = [
+    Cell(80, 100, "weak", "one"),
+    Cell(150, 100, "weak", "one"),
+    Cell(150, 100, "strong", "several"),
+    Cell(600, 100, "weak", "one"),
 ]
 
 
@@ -80,7 +87,7 @@ def simulate(cell: Cell, patients: int, rng: np.random.Generator, models: str = 
 
 def studies(cell: Cell, count: int, seed: int) -> Iterator[Study]:
     """Cohorts of the cell, each fitted and then tried on new patients."""
-    rng = np.random.default_rng([seed, *str(tuple(cell)).encode()])
+    rng = np.random.default_rng([seed, *str(cell[:-1]).encode()])
     pool = simulate(cell._replace(nodules="one"), 20_000, rng, "a")
     new = Cohort(pool.nodules, dict.fromkeys("ab", pool.features["a"]))
     split = {"scheme": cell.scheme} | ({"repeats": cell.repeats} if cell.repeats else {})
