@@ -15,9 +15,11 @@ import yaml
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from nodulelab.cohorts.cohort import read_cohort
+from nodulelab.cohorts.settings import cohort_format
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import cut_all
-from nodulelab.models.folder import open_model
+from nodulelab.imaging.settings import Crop
+from nodulelab.models.model import Model
 
 ROOT = Path(__file__).resolve().parents[1]
 HOST = ROOT / ".venv" / "bin"
@@ -114,11 +116,15 @@ def save_xml(path, *readings, series="1.2.3"):
 def table_cohort(folder, rows, coordinates="lps"):
     """Rows are labelled, and of one patient, unless they say otherwise."""
     pd.DataFrame([{"patient_id": "P1", "label": 1} | row for row in rows]).to_csv(folder / "nodules.csv", index=False)
-    return read_cohort(folder / "nodules.csv", {"format": "table", "coordinates": coordinates})
+    return read(folder / "nodules.csv", format="table", coordinates=coordinates)
+
+
+def read(path, labelled=True, **settings):
+    return read_cohort(path, cohort_format(settings), labelled=labelled)
 
 
 def cropped(cohort, size_px=8, spacing_mm=None, view="axial"):
-    return cut_all(cohort.locations, size_px, spacing_mm, view)
+    return cut_all(cohort.locations, Crop.model_construct(size_px=size_px, spacing_mm=spacing_mm, view=view))
 
 
 def crops_of(images, masks=None, spacing_mm=1.0):
@@ -212,7 +218,7 @@ def assert_same_results(folder, reference):
         pd.testing.assert_frame_equal(*tables, check_exact=True)
     weights = "results/studies/s/models/joined/cnn-r0f0.safetensors"
     assert (folder / weights).read_bytes() == (reference / weights).read_bytes()
-    assert open_model(folder / "results/studies/s/models/joined")["model"] == "joined"
+    assert Model.load(folder / "results/studies/s/models/joined").manifest.model == "joined"
 
 
 def blocks(page, language):

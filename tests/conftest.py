@@ -40,7 +40,7 @@ def unpacked(data, tmp_path_factory):
 def finished(tmp_path_factory):
     """A folder in which tests/tiny.yaml has run, from a copy of the workflow that tests may edit."""
     folder = tmp_path_factory.mktemp("run") / "études à part"
-    for name in ("rules", "envs", "presets", "schemas", "profiles", "workflow_scripts"):
+    for name in ("rules", "envs", "presets", "profiles", "workflow_scripts"):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copy(ROOT / "Snakefile", folder)
     shutil.copy(ROOT / "tests" / "tiny.yaml", folder / "config.yaml")

@@ -7,6 +7,7 @@ import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nodulelab.features.catalogue import feature_table
 from numpy.testing import assert_array_equal
 
 from builders import cropped
@@ -34,7 +35,6 @@ from contour_builders import (
     turned,
     xyz,
 )
-from nodulelab.features.catalogue import feature_table
 
 MARGIN = ball(radius_mm=9)
 NAMED = {
