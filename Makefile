@@ -2,7 +2,7 @@ PYTHON ?= python3
 HOST := .venv/bin
 TEST := .venv-test/bin
 
-.PHONY: run setup test lint benchmark
+.PHONY: run setup test lint settings benchmark
 
 run: $(HOST)/nodulelab
 	$(HOST)/nodulelab run
@@ -21,6 +21,10 @@ lint: $(TEST)/pytest
 	$(TEST)/mypy
 	$(HOST)/snakefmt --check Snakefile rules envs
 	$(HOST)/snakemake --lint
+
+settings: $(HOST)/nodulelab
+	$(HOST)/python -m nodulelab.planning.reference >docs/settings.md
+	$(HOST)/python -m nodulelab.planning.schema >schemas/config.schema.json
 
 benchmark: setup $(TEST)/pytest
 	PYTHONPATH=workflow_scripts $(TEST)/python -m benchmarks "$(DATA)" $(PARTS)

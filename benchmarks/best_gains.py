@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.evaluation.bootstrap import Resamples, interval
-from nodulelab.evaluation.evaluate import RESAMPLES
+from nodulelab.evaluation.evaluate import evaluate
 
 # Each study of the best preset, with the study and model of the paper's method on the same nodules.
 PAIRS = {
@@ -29,15 +28,10 @@ def predictions(folders: list[Path], study: str, model: str) -> pd.DataFrame:
 
 
 def show(title: str, tables: Mapping[str, pd.DataFrame]) -> None:
-    """Each table's AUC, and the first one's paired gain over the others."""
-    first = next(iter(tables.values()))
-    resamples = Resamples(first["patient_id"], RESAMPLES, 0)
-    areas = {name: resamples.draws(table, full=False)["auc"] for name, table in tables.items()}
-    print(f"{title}: {len(first)} rows, {first['label'].sum()} positive")
-    for name, draws in areas.items():
-        gain = interval(next(iter(areas.values())) - draws)
-        text = "  {}: AUC {:.3f} ({:.3f} to {:.3f}); gain of the first {:+.3f} ({:+.3f} to {:+.3f})"
-        print(text.format(name, *interval(draws).values(), *gain.values()))
+    """Each table's AUC, and their paired difference."""
+    rows = pd.concat([table.assign(model=name) for name, table in tables.items()], ignore_index=True)
+    found = evaluate(rows, None, 0.5, 0, {})
+    print(title, found["metrics"].query("metric == 'auc'"), found["comparisons"], sep="\n")
 
 
 def main(folders: list[Path], diagnoses: Path) -> None:
@@ -55,7 +49,7 @@ def main(folders: list[Path], diagnoses: Path) -> None:
     for model in ("best", "size"):
         highest = predictions(folders, "best_ratings", model).groupby("patient_id")["score"].max()
         rows = pd.DataFrame({"score": highest, "label": labels}).dropna().astype({"label": int})
-        tables[model] = rows.rename_axis("patient_id").reset_index().assign(repeat=0, predicted=0)
+        tables[model] = rows.rename_axis("patient_id").reset_index().assign(repeat=0, fold=0, predicted=0)
     show("Diagnoses, by each patient's highest score", tables)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from benchmarks.common import HOST, INTERFACES, configure, execute, header, jobs, row
 from nodulelab.storage import fingerprints
+from nodulelab.storage.layout import CohortFiles
 
 SIZES = ((89, 55_107), (888, 551_065))
 SLICES, SIDE = 256, 512
@@ -74,7 +75,8 @@ def planning(data: Path, scratch: Path) -> None:
     studies = [{"name": name, "preset": name} for name in ("radiomics", "texture_svm", "multichannel_cnn", "best")]
     folder = configure(scratch / "planning", {"format": "lidc", "path": scratch / "lidc"}, *studies)
     (folder / "results/cohorts/c").mkdir(parents=True)
-    fingerprints.record(folder / "results/cohorts/c/sources.json", "first", [str(scratch / "lidc")])
+    source = str(scratch / "lidc")
+    fingerprints.Reading(source).record(CohortFiles(folder / "results/cohorts/c"), "first", [source])
     header("Dry run of four presets", "Time")
     for name, command in INTERFACES.items():
         row(

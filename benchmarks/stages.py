@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,21 +18,21 @@ from benchmarks.common import header, ratio, row, seconds, unpack
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.lidc_xml import read_annotations
 from nodulelab.evaluation.evaluate import evaluate
-from nodulelab.features.catalogue import feature_table
 from nodulelab.features.channels import channel_maps
+from nodulelab.features.measuring import feature_table
+from nodulelab.features.settings import Glcm, Glrlm, Hog, Lbp
 from nodulelab.imaging.cutting import cut_all
-from nodulelab.imaging.volumes import files_of
+from nodulelab.imaging.settings import Crop
 
 SCANS = 8
 # LUNA16's mean scan, and its candidates per scan: by default, and with every negative.
 LUNA_SLICES, LUNA_CANDIDATES = 256, (9, 620)
-PICTURE = {"window_hu": (-1000, 400), "region": "whole"}
 
 
 def evict(headers: Sequence[Path]) -> None:
     """A cohort as large as LUNA16 is never in the page cache."""
     for path in headers:
-        with files_of(path)[-1].open("rb") as file:
+        with path.with_suffix(".raw").open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
@@ -41,7 +40,7 @@ def crop_table(table: Path, between: Callable[[], None]) -> np.ndarray:
     """Both stages that touch the scan: reading the cohort, then cropping."""
     cohort = read_cohort(table, {"format": "table", "coordinates": "lps"}, labelled=False)
     between()
-    return cut_all(cohort.locations, 50, None, "axial").image[:, 0]
+    return cut_all(cohort.locations, Crop(size_px=50)).image[:, 0]
 
 
 def lengthened(series: Path, folder: Path, slices: int) -> Path:
@@ -69,7 +68,7 @@ def predictions(models: int, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         manufacturer=rng.choice(list("abcd"), count),
     )
     scores = 1 / (1 + np.exp(3.5 - ratings.mean(1) - rng.normal(size=(models, count))))
-    rows = nodules[["nodule_id", "patient_id", "label"]].assign(repeat=0)
+    rows = nodules[["nodule_id", "patient_id", "label"]].assign(repeat=0, fold=0)
     return pd.concat([rows.assign(model=f"m{n}", score=s, predicted=s > 0.5) for n, s in enumerate(scores)]), nodules
 
 
@@ -111,18 +110,16 @@ def cropping(data: Path, scratch: Path) -> None:
 
 def features(data: Path) -> None:
     locations = read_cohort(data / "lidc-patches", {"format": "patches"}).locations
-    sets: list[dict[str, Any]] = [{"kind": "glcm", "distances": [1, 2, 3, 4]}, {"kind": "glrlm"}]
-    channels = [{"kind": "hog", "cell_px": 8, "orientations": 16}, {"kind": "lbp", "points": 16}]
-    small, large = (cut_all(locations[:1000], size_px, None, "axial") for size_px in (50, 56))
+    small, large = (cut_all(locations[:1000], Crop(size_px=size_px)) for size_px in (50, 56))
     ratio(
         "GLCM + GLRLM of 1,000 patches",
         seconds(lambda: baseline.texture(small.image[:, 0]), 2),
-        seconds(lambda: [feature_table(small, PICTURE | {"levels": 32} | each) for each in sets], 2),
+        seconds(lambda: [feature_table(small, locations, each) for each in (Glcm(), Glrlm())], 2),
     )
     ratio(
         "HOG + LBP maps of 1,000 patches",
         seconds(lambda: baseline.maps(large.image[:, 0]), 2),
-        seconds(lambda: [channel_maps(large, PICTURE | each) for each in channels], 2),
+        seconds(lambda: [channel_maps(large, each) for each in (Hog(cell_px=8, orientations=16), Lbp(points=16))], 2),
     )
 
 
@@ -134,4 +131,6 @@ def stages(data: Path, scratch: Path) -> None:
     files = list(unpack(data / "lidc-annotations/LIDC-XML-only.tar.gz", scratch / "xml").rglob("*.xml"))
     row(f"Parsing {len(files):,} XML files", f"{seconds(lambda: read_annotations(files), 1):.1f} s")
     scored = predictions(30, 10_000)
-    row("Evaluating 30 models on 10,000 simulated nodules", f"{seconds(lambda: evaluate(*scored, 0.5, 0), 1):.1f} s")
+    row(
+        "Evaluating 30 models on 10,000 simulated nodules", f"{seconds(lambda: evaluate(*scored, 0.5, 0, {}), 1):.1f} s"
+    )

@@ -5,6 +5,7 @@ rule calibrate_study:
         networks=lambda wildcards: training_files(study_of(wildcards), "scores"),
         classifiers=classifier_files("scores"),
         splits=rules.split_study.output.splits,
+        nodules=of_cohort(rules.read_cohort.output.nodules),
     output:
         predictions=STUDY.path("predictions"),
         choices=STUDY.choices_file,
@@ -16,7 +17,7 @@ rule calibrate_study:
     resources:
         **needs(file_cost),
     params:
-        study=settings_but("external", "export", "tsne"),
+        study=settings_but("external", "export", "tsne", "reference"),
         code=code_of("calibrate"),
     script:
         "../workflow_scripts/calibrate.py"
@@ -29,9 +30,7 @@ rule evaluate_study:
         choices=rules.calibrate_study.output.choices,
         nodules=of_cohort(rules.read_cohort.output.nodules),
     output:
-        metrics=STUDY.path("metrics"),
-        comparisons=STUDY.path("comparisons"),
-        subgroups=STUDY.path("subgroups"),
+        **{name: STUDY.path(name) for name in EVALUATION},
     log:
         "results/logs/evaluate/{study}.log",
     conda:
@@ -40,9 +39,7 @@ rule evaluate_study:
     resources:
         **needs(file_cost),
     params:
-        positive_share=setting("positive_share"),
-        seed=setting("seed"),
-        leaks=leaks,
+        settings=lambda wildcards: study_of(wildcards).evaluation.dump(),
         code=code_of("evaluate"),
     script:
         "../workflow_scripts/evaluate.py"

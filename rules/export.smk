@@ -18,14 +18,14 @@ rule export_study:
     resources:
         **needs(file_cost),
     params:
-        study=settings_but("external", "tsne"),
+        study=settings_but("external", "tsne", "reference"),
         code=code_of("export", data=("reporting/templates/model_card.md",)),
     script:
         "../workflow_scripts/export.py"
 
 
 rule predict_external:
-    """The exported models on the study's second cohort."""
+    """The exported models on the study's external cohorts."""
     input:
         exported=rules.export_study.output.exported,
         nodules=of_external(rules.read_cohort.output.nodules),
@@ -33,6 +33,7 @@ rule predict_external:
         cohort=of_external(rules.read_cohort.output.summary),
     output:
         predictions=STUDY.external.path("predictions"),
+        features=STUDY.external.path("features"),
     log:
         "results/logs/external/{study}.log",
     conda:
@@ -41,24 +42,31 @@ rule predict_external:
     resources:
         **needs(external_cost, external_gpus),
     params:
-        labels=setting("labels"),
-        leaks=leaks,
+        study=settings_but("tsne", "reference"),
         code=code_of("external"),
     script:
         "../workflow_scripts/external.py"
 
 
-use rule evaluate_study as evaluate_external with:
+rule evaluate_external:
+    """The same figures for each external cohort."""
     input:
         predictions=rules.predict_external.output.predictions,
-        choices=[],
         nodules=of_external(rules.read_cohort.output.nodules),
     output:
-        metrics=STUDY.external.path("metrics"),
-        comparisons=STUDY.external.path("comparisons"),
-        subgroups=STUDY.external.path("subgroups"),
+        **{name: STUDY.external.path(name) for name in EVALUATION},
     log:
         "results/logs/evaluate/{study}/external.log",
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
+    params:
+        settings=lambda wildcards: study_of(wildcards).evaluation.dump(),
+        code=code_of("evaluate_external"),
+    script:
+        "../workflow_scripts/evaluate_external.py"
 
 
 rule export:

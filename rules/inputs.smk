@@ -2,7 +2,8 @@
 from nodulelab.methods import sources
 from nodulelab.sampling.folds import Fold
 from nodulelab.storage import fingerprints
-from nodulelab.storage.layout import CohortFiles
+from nodulelab.storage.files import read_json
+from nodulelab.storage.layout import EVALUATION, CohortFiles
 
 COHORT, STUDY, FOLD = CohortFiles.named("{cohort}"), StudyFiles.named("{study}"), Fold("{repeat}", "{fold}")
 NETWORK, CLASSIFIER = STUDY.network("{network}", FOLD), STUDY.classifier("{model}")
@@ -34,14 +35,21 @@ def leaks(wildcards):
     return study_of(wildcards).split.leaks
 
 
+def folds_of(study):
+    """Each fold of a network is a job, and where sites are left out, only the cohort knows how many there are."""
+    if study.networks and study.split.scheme == "by_column":
+        return read_json(checkpoints.list_folds.get(study=study.name).output.folds)
+    return study.split.known_folds
+
+
 def each_fold(study, pattern, **names):
-    files = (expand(pattern, study=study.name, repeat=r, fold=f, **names) for r, f in study.split.known_folds)
+    files = (expand(pattern, study=study.name, repeat=r, fold=f, **names) for r, f in folds_of(study))
     return list(dict.fromkeys(file for some in files for file in some))
 
 
 def each_study(pattern, **names):
     """A pattern's files over all studies and their folds; `names` give other wildcards' values by study."""
-    return [
+    return lambda wildcards: [
         file
         for study in plan.studies.values()
         for file in each_fold(study, pattern, **{key: list(values(study)) for key, values in names.items()})
@@ -53,7 +61,7 @@ def of_cohort(pattern):
 
 
 def of_external(pattern):
-    return lambda wildcards: expand(pattern, cohort=study_of(wildcards).external or [])
+    return lambda wildcards: expand(pattern, cohort=study_of(wildcards).external)
 
 
 def cohort_of(wildcards):

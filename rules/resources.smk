@@ -63,8 +63,8 @@ def embedding_cost(wildcards, input, threads):
 
 def external_cost(wildcards, input, threads):
     study = study_of(wildcards)
-    size, folds = cohort_size(study.external), len(study.split.known_folds)
-    return costs.Cost(6000 + size.nodules / 100, 15 + size.scans / 6 + size.nodules * folds / 120)
+    nodules, scans = (sum(values) for values in zip(*(cohort_size(name)[:2] for name in study.external)))
+    return costs.Cost(6000 + nodules / 100, 15 + scans / 6 + nodules * max(5, len(study.split.known_folds)) / 120)
 
 
 def external_gpus(wildcards):

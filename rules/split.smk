@@ -27,6 +27,24 @@ rule split_study:
         "../workflow_scripts/split.py"
 
 
+checkpoint list_folds:
+    """Only for a study with networks that leaves each site out in turn."""
+    input:
+        splits=rules.split_study.output.splits,
+    output:
+        folds=STUDY.folder / "folds.json",
+    log:
+        "results/logs/folds/{study}.log",
+    priority: 90
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
+    script:
+        "../workflow_scripts/folds.py"
+
+
 rule check_study:
     """Stops early if the cohort lacks what the study's methods need."""
     input:

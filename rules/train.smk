@@ -67,7 +67,7 @@ rule embed_fold:
 
 rule train:
     input:
-        [training_files(study) for study in plan.studies.values()],
+        lambda wildcards: [file for study in plan.studies.values() for file in training_files(study)],
 
 
 rule embed:

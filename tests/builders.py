@@ -15,7 +15,6 @@ import yaml
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from nodulelab.cohorts.cohort import read_cohort
-from nodulelab.cohorts.settings import cohort_format
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import cut_all
 from nodulelab.imaging.settings import Crop
@@ -116,11 +115,7 @@ def save_xml(path, *readings, series="1.2.3"):
 def table_cohort(folder, rows, coordinates="lps"):
     """Rows are labelled, and of one patient, unless they say otherwise."""
     pd.DataFrame([{"patient_id": "P1", "label": 1} | row for row in rows]).to_csv(folder / "nodules.csv", index=False)
-    return read(folder / "nodules.csv", format="table", coordinates=coordinates)
-
-
-def read(path, labelled=True, **settings):
-    return read_cohort(path, cohort_format(settings), labelled=labelled)
+    return read_cohort(folder / "nodules.csv", {"format": "table", "coordinates": coordinates})
 
 
 def cropped(cohort, size_px=8, spacing_mm=None, view="axial"):

@@ -1,13 +1,13 @@
 import pandas as pd
 
-from nodulelab.evaluation.evaluate import evaluate
+from nodulelab.evaluation.settings import Evaluation
+from nodulelab.evaluation.study import evaluate_test
 from nodulelab.runtime.job import job
 from nodulelab.storage.files import read_json, write_table
 
 with job(snakemake):
-    given, params = snakemake.input, snakemake.params
+    given, settings = snakemake.input, Evaluation(**snakemake.params.settings)
     predictions, nodules = pd.read_parquet(given.predictions), pd.read_parquet(given.nodules[0])
-    # An external cohort is scored by fixed models, so it has no folds that share training patients.
-    overlap = read_json(given.choices)["overlap_covariance"] if given.choices else {}
-    for name, table in evaluate(predictions, nodules, params.positive_share, params.seed, overlap).items():
-        write_table(table, snakemake.output[name], params.leaks)
+    overlap = read_json(given.choices)["overlap_covariance"]
+    for name, table in evaluate_test(predictions, nodules, settings, overlap).items():
+        write_table(table, snakemake.output[name], settings.leaks)

@@ -27,7 +27,7 @@ with job(snakemake):
         fits = load_fits(
             files.classifier(model).fits, also_trusted(files.classifier(model).fits, classifier(params.models[model]))
         )
-        for fold in (fold for fold in features.folds if fold.name in fits):
+        for fold in (fold for fold in files.folds if fold.name in fits):
             found = importance(fits[fold.name]["pipeline"], *features.table(fold), params.seed)
             losses.append(found.assign(model=model, fold=fold.name))
     write_table(pd.concat(losses or [pd.DataFrame()], ignore_index=True), snakemake.output.importance, params.leaks)

@@ -4,6 +4,7 @@ from nodulelab.runtime.job import job, log
 from nodulelab.sampling.development import development_samples
 from nodulelab.sampling.labels import select
 from nodulelab.sampling.ratings import with_ratings
+from nodulelab.sampling.schemes import with_parts
 from nodulelab.sampling.settings import Balance, Labels, Split
 from nodulelab.sampling.splits import make_splits, repeats_for
 from nodulelab.storage.files import write_table
@@ -11,7 +12,8 @@ from nodulelab.storage.files import write_table
 with job(snakemake):
     params, nodules = snakemake.params, pd.read_parquet(snakemake.input.nodules[0])
     rule, split, balance = Labels(**params.labels), Split(**params.split), Balance(**params.balance)
-    selection = select(nodules, rule)[["nodule_id", "patient_id", "label", "reason"]].astype({"label": "Int64"})
+    selection = with_parts(select(nodules, rule), split).astype({"label": "Int64"})
+    selection = selection[["nodule_id", "patient_id", "label", "reason", *["part"] * bool(split.column)]]
     for reason, count in selection["reason"].value_counts().items():
         log.info("Left out, %s: %d", reason, count)
     taken = selection[selection["reason"].isna()]

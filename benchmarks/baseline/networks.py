@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 from torchvision.transforms import v2
 
-from nodulelab.networks.architectures import ARCHITECTURES
+from nodulelab.networks.settings import architecture
 
 Settings = Mapping[str, Any]
 
@@ -43,7 +43,8 @@ def body(settings: Settings, channels: int) -> nn.Module:
     if name in ("single_branch", "multi_branch"):
         maps = branch(channels) if name == "single_branch" else ThreeBranches()
         return nn.Sequential(maps, nn.LazyLinear(1000), nn.ReLU(), nn.Dropout(0.5))
-    return ARCHITECTURES[name](channels, settings)
+    chosen = architecture(settings)
+    return chosen.implementation()(channels, **chosen.layer_arguments)
 
 
 class Images(TensorDataset):

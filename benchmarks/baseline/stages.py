@@ -1,6 +1,6 @@
 """Whole scans through SimpleITK, pyradiomics' extractor and scikit-image per patch, and GridSearchCV."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 
-from nodulelab.classifiers.catalogue import classifier
-from nodulelab.classifiers.search import grid_of
+from nodulelab.classifiers.settings import Classifier
 
 GLCM = ["Contrast", "DifferenceAverage", "Id", "JointEnergy", "Correlation"]
 GLRLM = [
@@ -77,13 +76,13 @@ def area(model: Any, features: np.ndarray, labels: np.ndarray) -> float:
 
 
 def search(
-    features: np.ndarray, labels: np.ndarray, roles: np.ndarray, model: Mapping[str, Any], cores: int
+    features: np.ndarray, labels: np.ndarray, roles: np.ndarray, model: Classifier, cores: int
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Test scores and the setting chosen on the validation rows, with the same estimator and grid as ours."""
     train, seen = roles == "train", roles != "test"
     scaler = StandardScaler().fit(features[train])
-    scaled, estimator = scaler.transform(features), classifier(model["classifier"], {}, 0, len(features))
+    scaled, estimator = scaler.transform(features), model.build(model.grid()[0], 0, len(features))
     split = PredefinedSplit(np.where(train, -1, 0)[seen])
-    found = GridSearchCV(estimator, grid_of(model), scoring=area, cv=split, refit=False, n_jobs=cores)
+    found = GridSearchCV(estimator, model.searched(), scoring=area, cv=split, refit=False, n_jobs=cores)
     best = found.fit(scaled[seen], labels[seen]).best_params_
     return scores(estimator.set_params(**best).fit(scaled[train], labels[train]), scaled[~seen]), best

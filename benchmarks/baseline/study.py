@@ -6,7 +6,6 @@ no calibration, subgroups, feature importance or export.
 
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +20,16 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from benchmarks.baseline import networks, stages
 from benchmarks.common import preset
 from nodulelab.imaging.crops import COPIES
+from nodulelab.networks.settings import Architecture
+from nodulelab.planning.study import BASELINES
 from nodulelab.runtime.job import usable_cores
 from nodulelab.storage.files import write_json
 
 
-def cut(folder: Path, rows: pd.DataFrame, study: Mapping[str, Any]) -> np.ndarray:
+def cut(folder: Path, rows: pd.DataFrame, network: Architecture) -> np.ndarray:
     arrays = dict(np.load(folder / "patches.npz"))
-    images, size = arrays["image"], study["crop"]["size_px"]
-    if study["region"] == "all":
+    images, size = arrays["image"], network.crop.size_px
+    if network.region == "all":
         images = np.where(arrays["mask"] == arrays["mask"].max((1, 2), keepdims=True), images, -1000)
     low = images.shape[1] // 2 - size // 2
     images = images[pd.Index(arrays["nodule_id"]).get_indexer(rows["nodule_id"]), low : low + size, low : low + size]
@@ -56,9 +57,9 @@ def main(name: str, patches: Path, samples: pd.DataFrame, folder: Path) -> None:
     study, device = preset(name), "cuda" if torch.cuda.is_available() else "cpu"
     distinct = samples[["nodule_id", "copy"]].drop_duplicates()
     samples["row"] = pd.MultiIndex.from_frame(distinct).get_indexer(pd.MultiIndex.from_frame(samples[list(distinct)]))
-    images = cut(patches, distinct, study)
+    images = cut(patches, distinct, next(iter(study.variants.values())))
     channels, sets = {"grey": (images.clip(-1000, 400) + 1000) / 1400}, {}
-    if study["features"].keys() >= {"glcm", "glrlm"}:
+    if study.features.keys() >= {"glcm", "glrlm"}:
         runs = pd.DataFrame(stages.texture(images, ["glrlm"])).to_numpy(float)
         sets = {"glcm": stages.directional_glcm(images), "glrlm": runs}
     else:
@@ -69,8 +70,8 @@ def main(name: str, patches: Path, samples: pd.DataFrame, folder: Path) -> None:
     for key, fold in samples.groupby(["repeat", "fold"]):
         labels, roles, rows = (fold[column].to_numpy() for column in ("label", "role", "row"))
         features, test = {kind: values[rows] for kind, values in sets.items()}, roles == "test"
-        for network, variants in study["networks"].items():
-            settings = next(iter(variants.values()))
+        for network, variants in study.networks.items():
+            settings = next(iter(variants.values())).dump()
             pixels = np.stack([channels[each][rows] for each in settings["channels"].split("+")], 1).astype(np.float32)
             fitted = pixels[roles == "train"]
             pixels = (pixels - fitted.mean((0, 2, 3), keepdims=True)) / fitted.std((0, 2, 3), keepdims=True)
@@ -80,7 +81,8 @@ def main(name: str, patches: Path, samples: pd.DataFrame, folder: Path) -> None:
             ]
             torch.manual_seed(0)
             best = max(
-                (networks.train(parts[0], parts[1], each, device) for each in variants.values()), key=lambda fit: fit[1]
+                (networks.train(parts[0], parts[1], each.dump(), device) for each in variants.values()),
+                key=lambda fit: fit[1],
             )
             wanted = np.ones_like(test) if sets else test
             features[network], scores = networks.infer(
@@ -89,10 +91,10 @@ def main(name: str, patches: Path, samples: pd.DataFrame, folder: Path) -> None:
             predictions[network].append(fold[test].assign(score=scores[test[wanted]]))
             if key == (0, 0):
                 draw(features[network][test[wanted]], labels[test], folder / f"{network}.svg")
-        for model, settings in study["models"].items():
-            if model != "size":
-                table = np.hstack([features[each] for each in settings["features"]])
-                scores = stages.search(table, labels, roles, settings, usable_cores())[0]
+        for model, classifier in study.models.items():
+            if model not in BASELINES:
+                table = np.hstack([features[each] for each in classifier.features])
+                scores = stages.search(table, labels, roles, classifier, usable_cores())[0]
                 predictions[model].append(fold[test].assign(score=scores))
 
     results, figure = {}, Figure()

@@ -42,7 +42,7 @@ def fit_everywhere(
     features: StoredFeatures, classifier: Classifier, tuning: Tuning, files: ClassifierFiles, threads: int, leaks: bool
 ) -> None:
     """A fold that lacks one of the feature sets is passed over."""
-    folds: list[Fold | None] = [*features.folds, *[None] * tuning.nested]
+    folds: list[Fold | None] = [*features.study.folds, *[None] * tuning.nested]
     done: list[Fold | None] = []
 
     def tasks() -> Any:

@@ -1,7 +1,9 @@
 """Reads a cohort of any format into the same tables, and checks it as a whole."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +13,7 @@ from nodulelab.cohorts.evidence import evidence_problems
 from nodulelab.cohorts.identity import header_digests, identity_problems
 from nodulelab.cohorts.ledger import Ledger
 from nodulelab.cohorts.repeats import repeated_images, repeated_nodules
-from nodulelab.cohorts.settings import Format, Public
+from nodulelab.cohorts.settings import Format, Public, cohort_format
 from nodulelab.guards.errors import InputError, bullets, stop_on
 from nodulelab.runtime.job import log
 
@@ -73,8 +75,9 @@ def _announce(cohort: Cohort) -> None:
         log.warning("Left out, %s: %s%s", kind, class_counts(rows), f"\n{bullets(reasons, 10)}" if reasons else "")
 
 
-def read_cohort(path: Path, settings: Format, *, labelled: bool = True, threads: int = 1) -> Cohort:
+def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool = True, threads: int = 1) -> Cohort:
     """Without `labelled`, as for prediction, bad rows are only listed, however many they are."""
+    settings = cohort_format(given)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if settings.is_folder and not path.is_dir():

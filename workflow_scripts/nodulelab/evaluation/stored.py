@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from nodulelab.evaluation.existing import existing_outcomes
 from nodulelab.evaluation.outcomes import Outcomes, Scored, Unscored, by_fold
 from nodulelab.evaluation.stacking import stack_folds
 from nodulelab.guards.errors import InputError
@@ -24,7 +25,7 @@ def _network(study: Study, files: StudyFiles, variants: list[str], fold: Fold) -
 
 def trainings(study: Study) -> list[Outcome]:
     files, trained = StudyFiles.named(study.name), dict.fromkeys(map(study.trained_as, study.variants))
-    return [Outcome.read(files.network(name, fold)) for name in trained for fold in study.split.known_folds]
+    return [Outcome.read(files.network(name, fold)) for fold in files.folds for name in trained]
 
 
 def stored_outcomes(study: Study) -> dict[str, Outcomes]:
@@ -35,7 +36,7 @@ def stored_outcomes(study: Study) -> dict[str, Outcomes]:
             "differently. Train them all on this machine's device: add `--forcerun train_fold`."
         )
     files = StudyFiles.named(study.name)
-    folds = [Fold(*pair) for pair in files.splits[["repeat", "fold"]].drop_duplicates().to_numpy().tolist()]
+    folds = files.folds
     models: dict[str, Outcomes] = {
         name: {fold: _network(study, files, variants, fold) for fold in folds}
         for name, variants in study.network_models.items()
@@ -44,4 +45,4 @@ def stored_outcomes(study: Study) -> dict[str, Outcomes]:
         lacking = LACKING.get(name, "its features lack masks, sizes or a trained network")
         models[name] = by_fold(files.classifier(name).read("scores"), folds, lacking)
     stacks = {name: stack_folds({each: models[each] for each in members}) for name, members in study.stacks.items()}
-    return stacks | models
+    return stacks | models | existing_outcomes(study, files)

@@ -18,10 +18,6 @@ class StoredFeatures:
         self.inputs, self.study = inputs, StudyFiles.named(inputs.study)
         self.samples = self.study.read("samples").drop(columns="protocol", errors="ignore")
 
-    @property
-    def folds(self) -> list[Fold]:
-        return [Fold(*pair) for pair in self.samples[["repeat", "fold"]].drop_duplicates().to_numpy().tolist()]
-
     @cached_property
     def _sets(self) -> dict[str, pd.DataFrame]:
         """Those that are the same in every fold. One that the cohort cannot give has no columns."""

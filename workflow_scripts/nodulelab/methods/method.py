@@ -1,7 +1,7 @@
 """A method is a network, feature set or classifier: its settings, and what it declares about itself."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeVar, get_args
+from typing import Any, ClassVar, TypeVar, cast, get_args
 
 from pydantic import ConfigDict
 
@@ -96,8 +96,8 @@ def class_for(given: Mapping[str, Any], family: Sequence[type[Family]]) -> type[
 
 
 def one_of(given: Any, family: Sequence[type[Family]]) -> Family:
-    if isinstance(given, tuple(family)):
-        return given
+    if isinstance(given, Method):
+        return cast(Family, given)
     if not isinstance(given, Mapping):
         raise ValueError(f"{given!r} should be keys with values, such as {{{family[0].named_by}: ...}}.")
     return class_for(given, family).model_validate(given)

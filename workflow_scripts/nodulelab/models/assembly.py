@@ -126,7 +126,7 @@ class Assembly:
                 weights=fitted[fold.name].get("weights", {name: 1.0}),
                 calibration=fitted[fold.name]["calibration"],
             )
-            for fold in study.split.known_folds
+            for fold in files.folds
         }
 
     def _member(self, name: str, final: bool) -> Member:

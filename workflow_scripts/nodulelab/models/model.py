@@ -1,7 +1,7 @@
 """A fitted model. The export rule, external tests and `predict` all go through it."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -130,9 +130,17 @@ class Model:
         features[zeros] = 0.0
         return raw_scores(stored["pipeline"], features.to_numpy(float))
 
+    def features(self, nodules: pd.DataFrame, measured: Measurements) -> pd.DataFrame:
+        """Its feature sets side by side. Embeddings differ from fit to fit, and are not among them."""
+        nodules, fit = eligibility.as_in_training(self.manifest, nodules), next(iter(self.manifest.folds.values()))
+        with code.loading_from(self.home):
+            sets = {name: self._input(name, fit, nodules, measured) for name in self.manifest.features}
+        table, columns = concatenate(measured.samples, sets)
+        return table[columns]
+
     def score(self, nodules: pd.DataFrame, measured: Measurements) -> pd.DataFrame:
         """The mean `score` of its fits, the decision, and each fit's own score."""
-        nodules, fits = eligibility.as_in_training(self.manifest, nodules.reset_index(drop=True)), {}
+        nodules, fits = eligibility.as_in_training(self.manifest, nodules), {}
         with code.loading_from(self.home):
             for fold, fit in self.manifest.folds.items():
                 raws = {member: self._raw(member, fold, nodules, measured) for member in fit.weights}
@@ -142,16 +150,11 @@ class Model:
         return nodules[["nodule_id"]].assign(**mean, predicted=decisions(mean, self.manifest.threshold), **own)
 
 
-def score_all(
-    models: Sequence[Model], nodules: pd.DataFrame, locations: pd.DataFrame, threads: int = 1, gpus: int | None = None
-) -> list[pd.DataFrame]:
-    """Each model's scores, batch by batch, with crops and features computed once for all of them."""
-    parts: list[list[pd.DataFrame]] = [[] for _ in models]
+def batches(
+    nodules: pd.DataFrame, locations: pd.DataFrame, threads: int = 1, gpus: int | None = None
+) -> Iterator[tuple[pd.DataFrame, Measurements]]:
+    """The arguments of `Model.score`, some nodules at a time. Models that are given the same share their work."""
     located = locations.set_index("nodule_id", drop=False).rename_axis(None)
     for start in range(0, len(nodules), BATCH_NODULES):
-        some = nodules.iloc[start : start + BATCH_NODULES]
-        measured = Measurements(located.loc[some["nodule_id"]], threads, gpus)
-        for model, part in zip(models, parts, strict=True):
-            part.append(model.score(some, measured))
-    none = pd.DataFrame(columns=["nodule_id", "score", "predicted"])
-    return [pd.concat(part or [none], ignore_index=True) for part in parts]
+        some = nodules.iloc[start : start + BATCH_NODULES].reset_index(drop=True)
+        yield some, Measurements(located.loc[some["nodule_id"]], threads, gpus)

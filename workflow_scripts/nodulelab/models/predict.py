@@ -2,15 +2,13 @@
 
 import csv
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from nodulelab.cohorts.cohort import Cohort, read_cohort
-from nodulelab.cohorts.settings import cohort_format
 from nodulelab.guards.errors import InputError
-from nodulelab.models.model import Model, score_all
+from nodulelab.models.model import Model, batches
 from nodulelab.reporting.spreadsheets import write_csv
 from nodulelab.runtime.job import log, usable_cores
 
@@ -22,31 +20,12 @@ def predict(model: Model, cohort: Cohort, threads: int = 1) -> pd.DataFrame:
     nodules, reasons = cohort.nodules, model.unscorable(cohort.nodules)
     found = nodules[["nodule_id", "patient_id"]].assign(flags=model.flags(nodules), reason=reasons)
     rows = pd.concat([found, cohort.excluded[["nodule_id", "patient_id", "reason"]]]).set_index("nodule_id")
-    scores = score_all([model], nodules[reasons == ""], cohort.locations, threads)[0].set_index("nodule_id")
+    parts = [model.score(*batch) for batch in batches(nodules[reasons == ""], cohort.locations, threads)]
+    scores = pd.concat(parts or [pd.DataFrame(columns=FIRST_COLUMNS[:3])]).set_index("nodule_id")
     table = rows.join(scores.astype({"predicted": "Int64", "score": float})).loc[cohort.listed].reset_index()
     if model.manifest.protocol == "leaking":
         table["protocol"] = "leaking"
     return table[[*FIRST_COLUMNS, *table.columns.difference(FIRST_COLUMNS, sort=False)]]
-
-
-def external_predictions(
-    models: Sequence[Model], nodules: pd.DataFrame, locations: pd.DataFrame, threads: int, gpus: int | None
-) -> pd.DataFrame:
-    """Every model is tested on the same nodules, or not at all."""
-    able = []
-    for model in models:
-        if reasons := set(model.unscorable(nodules)) - {""}:
-            log.warning("%s is not tested externally: %s", model.manifest.model, min(reasons))
-        else:
-            able.append(model)
-    if not able:
-        raise InputError("No model of the study can score the external cohort.")
-    known = nodules[["nodule_id", "patient_id", "label"]].reset_index(drop=True)
-    tables = [
-        known.assign(model=model.manifest.model, repeat=0, fold=0).join(scores[["score", "predicted"]])
-        for model, scores in zip(able, score_all(able, nodules, locations, threads, gpus), strict=True)
-    ]
-    return pd.concat(tables, ignore_index=True)
 
 
 def _holds_scores(path: Path) -> bool:
@@ -61,14 +40,14 @@ def _holds_scores(path: Path) -> bool:
 def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
     """A model that takes no image needs none, so a sheet without any will do."""
     if path.is_dir():
-        return read_cohort(path, cohort_format({"format": "patches"}), labelled=False)
+        return read_cohort(path, {"format": "patches"}, labelled=False)
     if not model.manifest.takes_images:
-        cohort = read_cohort(path, cohort_format({"format": "features"}), labelled=False)
+        cohort = read_cohort(path, {"format": "features"}, labelled=False)
         sizes = model.manifest.needs.size or "diameter_mm" in model.manifest.needs.columns
         measurable = "image" in cohort.nodules and "spacing_mm" in model.manifest.training_ranges
         if not (measurable and sizes):
             return cohort
-    return read_cohort(path, cohort_format({"format": "table", "coordinates": coordinates}), labelled=False)
+    return read_cohort(path, {"format": "table", "coordinates": coordinates}, labelled=False)
 
 
 def main(

@@ -74,10 +74,10 @@ def _inheriting(entry: Any, method: type[Method], shared: Shared, training: Writ
     return merged(merged(own_crop, handed | training), entry)
 
 
-def _class_of(entry: Any, family: tuple[type[Result], ...], fallback: type[Result]) -> Any:
+def _class_of(entry: Any, family: tuple[type[Method], ...], fallback: type[Method]) -> type[Method]:
     """If the entry names no method, validating it will say so."""
     try:
-        return class_for(entry, family)  # type: ignore[type-var]
+        return class_for(entry, family)
     except (ValueError, TypeError):
         return fallback
 
@@ -100,7 +100,7 @@ def _with_baselines(study: Study) -> Study:
     models = {**study.models, SIZE: Logistic(features=[SIZE], C=[100])}
     models.setdefault(ACQUISITION, Logistic(features=[ACQUISITION], C=[1]))
     split = study.split
-    if split.repeats is None and (study.needs_validation or split.scheme == "holdout"):
+    if split.repeats is None and (study.needs_validation or split.scheme != "kfold"):
         split = split.model_copy(update={"repeats": 1})
     return study.model_copy(update={"features": features, "models": models, "split": split})
 

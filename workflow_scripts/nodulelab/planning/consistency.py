@@ -16,18 +16,21 @@ def _cohort_problems(study: Study, cohorts: Mapping[str, Format | None]) -> Iter
             yield f"there is no cohort '{name}'. {suggestion(name, list(cohorts))}"
         elif looking and (cohort := cohorts[name]) and not cohort.has_images:
             yield f"the cohort '{name}' has no images, which {min(looking)} needs. Choose 'preset: tabular'."
+    if len(set(study.external)) < len(study.external):
+        yield "external names a cohort twice."
     if study.external and (not study.export or study.labels.classes != 2):
         yield "an external test scores exported two-class models: set export: true and labels.classes: 2."
 
 
 def _name_problems(study: Study) -> Iterator[str]:
-    networks, features, models, stacks = map(set, (study.networks, study.features, study.models, study.stacks))
-    taken = (networks & (features | models)) | (stacks & (networks | models))
+    networks, features, models = set(study.networks), set(study.features), set(study.models)
+    stacks = {*study.stacks, *study.scores}
+    taken = (networks & (features | models)) | (stacks & (networks | models)) | (study.stacks.keys() & study.scores)
     taken |= {SIZE, "target"} & (networks | features | models | stacks)
     taken |= ({ACQUISITION} & (networks | stacks)) | ({CHOSEN} & (networks | models | stacks) - {study.primary})
     for name in sorted(taken):
         yield (
-            f"the name '{name}' is taken: networks and stacks share a name with nothing, and 'size', 'target', "
+            f"the name '{name}' is taken: networks, stacks and scores share a name with nothing, and 'size', 'target', "
             "'acquisition' and 'chosen' are reserved."
         )
 
@@ -52,6 +55,11 @@ def study_problems(study: Study, cohorts: Mapping[str, Format | None]) -> Iterat
         yield from _missing(f"models.{name}", "feature set or network", model.features, sets)
     yield from _missing("tsne", "network", study.tsne, list(study.networks))
     yield from _missing("primary", "model", [study.primary] if study.primary else [], [*study.stacks, *members])
+    yield from _missing(
+        "reference", "model or score", [study.reference], [*study.stacks, *members, ACQUISITION, *study.scores]
+    )
+    if study.reference == study.primary != SIZE:
+        yield f"{study.primary} cannot be both the primary model and its reference."
     regresses = any(model.learns_ratings for model in study.models.values())
-    if study.labels.classes != 2 and (study.stacks or regresses or study.learn_from_ratings):
-        yield "stacks, rating_trees and learn_from_ratings are for two classes."
+    if study.labels.classes != 2 and (study.stacks or study.scores or regresses or study.learn_from_ratings):
+        yield "stacks, scores, rating_trees and learn_from_ratings are for two classes."

@@ -48,7 +48,8 @@ class Plan:
             self.crops |= {method.crop.name: method.crop for method in study.image_methods}
             sets = [entry for entry in study.used_features.values() if isinstance(entry, ImageFeatures)]
             channels = [channel for variant in study.variants.values() for channel in variant.channel_maps.values()]
-            self.cached |= {(each := Cached.of(study, method)).key: each for method in (*sets, *channels)}
+            cached = [*(Cached.of(study, entry) for entry in sets), *(Cached.of(study, each) for each in channels)]
+            self.cached |= {each.key: each for each in cached}
 
     def _missing_files(self) -> list[str]:
         paths = {f"config.cohorts.{name}.path": cohort.path for name, cohort in self.cohorts.items() if cohort.path}

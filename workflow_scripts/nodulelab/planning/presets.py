@@ -11,9 +11,9 @@ from nodulelab.planning.config_file import check_config_file
 from nodulelab.runtime.locations import WORKFLOW
 
 Written = dict[str, Any]
-SECTIONS = ("features", "networks", "models", "stacks")
+SECTIONS = ("features", "networks", "models", "stacks", "scores")
 # A share or a number of folds would be ignored under the other scheme.
-SCHEME_OF = {"folds": "kfold", "test": "holdout"}
+SCHEME_OF = {"folds": "kfold", "test": "holdout", "cutoff": "by_date"}
 
 
 def preset_names() -> list[str]:
@@ -65,9 +65,12 @@ def _laid_over(base: Written, layer: Written) -> Written:
             base = base | {section: entries}
     if isinstance(split := layer.get("split"), Mapping) and len(implied := SCHEME_OF.keys() & split.keys()) == 1:
         layer = layer | {"split": {"scheme": SCHEME_OF[implied.pop()], **split}}
+    if isinstance(layer.get("split"), Mapping) and "column" in layer["split"]:
+        # The repeats of a drawn split would be copies of one that a column decides.
+        base = base | {"split": _without(base.get("split", {}), {"repeats": 1})}
     study = merged(base, layer)
     # What named an entry that this layer removes goes with it.
-    for section in SECTIONS[1:]:
+    for section in SECTIONS[1:4]:
         for name in [name for name, entry in _mapping(layer.get(section)).items() if entry is None]:
             if study.get("primary") == name and "primary" not in layer:
                 study["primary"] = None

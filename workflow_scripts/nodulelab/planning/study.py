@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from nodulelab.classifiers.settings import AnyClassifier, Classifier, Tuning
+from nodulelab.evaluation.settings import Evaluation
+from nodulelab.features.clinical_settings import AnyScore
 from nodulelab.features.settings import AnyFeatureSet, FeatureSet, ImageFeatures, TableFeatures
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods.method import Method
@@ -39,8 +41,8 @@ class Study(Settings):
     """One of `cohorts`."""
     preset: str | None = None
     """One of ours by its name, or a YAML file of yours. Any key beside it overrides the preset's."""
-    external: str | None = None
-    """A second cohort, scored by the finished models as an external test."""
+    external: Annotated[list[str], BeforeValidator(lambda names: names or [])] = []
+    """Further cohorts, or just one, that the finished models score as external tests."""
     seed: Seed = 0
     """Of the splits, the networks and the classifiers."""
     labels: Labels = Labels()
@@ -60,8 +62,12 @@ class Study(Settings):
     """Classifiers of feature sets, by name. Lists of values are searched."""
     stacks: dict[Name, Annotated[list[str], AfterValidator(lambda names: list(dict.fromkeys(names)))]] = {}
     """Weighted sums of networks and models, by name. A member for which the cohort lacks masks or sizes is left out."""
+    scores: dict[Name, AnyScore] = {}
+    """Existing scores, by name, which are evaluated unchanged beside the models."""
     primary: str | None = None
     """The model that leads the report. With `null`, each fold chooses one, and those rows are the model `chosen`."""
+    reference: str = SIZE
+    """The model or score that the finding compares the leading model with, beside size."""
     tuning: Literal["nested", "validation"] = "nested"
     """Whether classifiers are tuned by cross-validation within each fold, or on its validation patients. Those of
     a network's embedding always use validation patients."""
@@ -78,7 +84,7 @@ class Study(Settings):
     @property
     def cohorts(self) -> list[str]:
         """Its own, and then any that tests it."""
-        return [self.cohort, *filter(None, [self.external])]
+        return [self.cohort, *self.external]
 
     @property
     def variants(self) -> dict[str, Architecture]:
@@ -114,6 +120,12 @@ class Study(Settings):
         return Tuning(
             nested=nested, cross_validation=self.cross_validation, seed=self.seed, keeps_every_fit=stacked or not nested
         )
+
+    @property
+    def evaluation(self) -> Evaluation:
+        unscaled = [name for name, score in self.scores.items() if not score.is_probability]
+        shared = {"positive_share": self.positive_share, "seed": self.seed, "leaks": self.split.leaks}
+        return Evaluation.model_validate(shared | {"fixed": list(self.scores), "unscaled": unscaled})
 
     @property
     def needs_validation(self) -> bool:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.study import Study
-from nodulelab.storage.layout import CohortFiles, StudyFiles
+from nodulelab.sampling.folds import Fold
+from nodulelab.storage.files import read_json
+from nodulelab.storage.layout import EVALUATION, CohortFiles, StudyFiles
 from nodulelab.storage.ownership import SharedFolder
 
-EVALUATION = ("predictions", "metrics", "comparisons", "subgroups")
 FOLD = "r[0-9]*f*[0-9]"
 WORKING_FILES = (
     *(
@@ -35,15 +36,18 @@ def _remove(paths: Iterable[Path]) -> None:
 
 def _surplus_shards(files: CohortFiles, shards: range) -> list[Path]:
     number = "[0-9]*"
-    kinds = (files.features("*", "*", number), files.features_of_copies("*", "*", number))
-    kinds += (files.crops("*", number), files.channels("*", "*", number))
+    kinds = [files.features("*", "*", number), files.features_of_copies("*", "*", number)]
+    kinds += [files.repeats("*", "*", number), files.crops("*", number), files.channels("*", "*", number)]
     found = (path for kind in kinds for path in Path().glob(str(kind)))
     return [path for path in found if path.stem.isdigit() and int(path.stem) not in shards]
 
 
 def _of_dropped_methods(study: Study) -> list[Path]:
     """What the study no longer asks for, once it belongs to an earlier split. Until then it may be asked for again."""
-    files, folds = StudyFiles.named(study.name), study.split.known_folds
+    files = StudyFiles.named(study.name)
+    listed = files.folder / "folds.json"
+    by_site = study.split.scheme == "by_column" and listed.exists()
+    folds = [Fold(*pair) for pair in read_json(listed)] if by_site else study.split.known_folds
     wanted = {files.classifier(name).folder for name in study.models}
     wanted |= {files.network(name, fold) for name in study.variants for fold in folds}
     wanted |= {files.embedding(name, fold) for name in study.networks for fold in folds} | set(
@@ -64,7 +68,11 @@ def remove_outdated(plan: Plan) -> None:
             SharedFolder(files.folder / "models").withdraw()
             files.exported.unlink(missing_ok=True)
         if not study.external:
-            _remove(path for table in EVALUATION if (path := files.external.path(table)).exists())
+            _remove(
+                path
+                for table in ("predictions", "features", *EVALUATION)
+                if (path := files.external.path(table)).exists()
+            )
 
 
 def notice_removed_files(plan: Plan) -> None:

@@ -49,7 +49,13 @@ def _labels(results: Results) -> str:
 def _split(results: Results) -> str:
     study, nodules = results.study, results.tables["nodules"]
     split, balance = study.split, study.balance
-    scheme = f"{split.folds}-fold cross-validation" if split.scheme == "kfold" else f"a {split.test:.0%} hold-out"
+    scheme = {
+        "kfold": f"{split.folds}-fold cross-validation, stratified",
+        "holdout": f"a {split.test:.0%} hold-out, stratified",
+        "given": f"the split in the column {split.column}",
+        "by_column": f"leaving out each {split.column} in turn",
+        "by_date": f"the nodules whose {split.column} was {split.cutoff} or later",
+    }[split.scheme]
     leaks = split.leaks
     steps = ["larger classes were sampled down"] * balance.downsample
     steps += [f"copies ({', '.join(balance.copies)}) of {balance.copies_of} were added"] * bool(balance.copies)
@@ -59,7 +65,7 @@ def _split(results: Results) -> str:
     held = f"; {split.validation:.0%} of the nodules served for validation" if study.needs_validation else ""
     when = "Before the split" if leaks else "In the training part only"
     return (
-        f"Testing was by {scheme}, drawn {drawn} with seed {study.seed}, stratified and "
+        f"Testing was by {scheme}, drawn {drawn} with seed {study.seed}, and "
         f"{'by row, not by patient' if leaks else f'grouped by {unit}'}{held}. "
         f"{f'{when}, ' + ' and '.join(steps) + '.' if steps else ''}"
     )
@@ -107,6 +113,8 @@ def _models(results: Results) -> Iterator[str]:
         )
     if results.facts.sizes:
         yield "The size baseline is a logistic regression on the logarithm of the diameter."
+    for name, score in study.scores.items():
+        yield f"The existing score {name} was evaluated unchanged: {_listed(score.dump())}."
     if ACQUISITION in results.choices["models"]:
         yield "The acquisition baseline is a logistic regression on scanner, site and slice thickness."
 

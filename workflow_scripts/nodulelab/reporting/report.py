@@ -44,13 +44,15 @@ def _figures(results: Results) -> dict[str, Figure]:
     ranked = sorted(areas.index.difference([*variants, *baselines]), key=lambda name: -validation[name])
     drawn: dict[str, Figure | None] = {}
     if results.study.labels.classes == 2:
+        reference = [name for name in ranked if name == results.study.reference]
         networks = [name for name in ranked if name in results.study.networks]
-        shown = list(dict.fromkeys([results.model, *networks[:3], *ranked]))
-        drawn["roc"] = figures.roc(
-            tables["predictions"], list(dict.fromkeys(shown[:6] + baselines)), areas["value"].to_dict()
-        )
+        shown = list(dict.fromkeys([results.model, *reference, *networks[:3], *ranked]))
+        scaled = [name for name in shown if name not in results.study.evaluation.unscaled]
+        predictions = tables["predictions"]
+        pooled = predictions.assign(fold=predictions["fold"].mask(predictions["model"].isin(results.study.scores), 0))
+        drawn["roc"] = figures.roc(pooled, list(dict.fromkeys(shown[:6] + baselines)), areas["value"].to_dict())
         drawn["calibration"] = figures.calibration(
-            tables["predictions"], list(dict.fromkeys(shown[:3] + baselines[:1]))
+            tables["predictions"], list(dict.fromkeys(scaled[:3] + baselines[:1]))
         )
     if len(variants) > 1:
         drawn["sweeps"] = figures.sweeps(areas.loc[variants], validation)
@@ -101,8 +103,9 @@ def _write_tables(results: Results, steps: pd.DataFrame, folder: Path) -> None:
     marks |= {"data": "simulated"} if results.cohort["simulated"] else {}
     for name, table in {**results.tables, "flow": steps}.items():
         if name not in PRIVATE_TABLES and len(table):
-            cohort = results.study.external if name.startswith("external_") else results.study.cohort
-            write_csv(without_ids(table, results.cases[str(cohort)]).assign(**marks), folder / f"{name}.csv")
+            by_cohort = table.groupby("cohort", sort=False) if "cohort" in table else [(results.study.cohort, table)]
+            numbered = pd.concat([without_ids(rows, results.cases[str(cohort)]) for cohort, rows in by_cohort])
+            write_csv(numbered.assign(**marks), folder / f"{name}.csv")
 
 
 def write_report(results: Results) -> None:
@@ -119,12 +122,17 @@ def write_report(results: Results) -> None:
 
     taken = set(results.taken["nodule_id"])
     cut_off = {crop: len(ids & taken) for crop, ids in results.truncated.items()}
-    compared = [name for name in dict.fromkeys([results.model, SIZE]) if name in results.choices["models"]]
-    external = study.external and {
-        "name": study.external,
-        "metrics": _by_model(tables["external_metrics"]),
-        "comparisons": results.comparisons("external_").to_dict("records"),
+    compared = [
+        name for name in dict.fromkeys([results.model, study.reference, SIZE]) if name in results.choices["models"]
+    ]
+    externals = {
+        cohort: {
+            "metrics": _by_model(results.table("metrics", cohort)),
+            "comparisons": results.comparisons(cohort).to_dict("records"),
+        }
+        for cohort in study.external
     }
+    several_each = tables["predictions"]["nodule_id"].nunique() > tables["predictions"]["patient_id"].nunique()
     html = render(
         "report.html",
         name=study.name,
@@ -140,7 +148,8 @@ def write_report(results: Results) -> None:
         metric_names={m: METRIC_NAMES[m].format(study.positive_share) for m in tables["metrics"]["metric"].unique()},
         unscored=[f"{name} is not scored: {reason}." for name, reason in results.choices["unscored"].items()],
         comparisons=results.comparisons().to_dict("records"),
-        external=external,
+        externals=externals,
+        patient_metrics=_by_model(tables["patient_metrics"]) if several_each else {},
         subgroups=_subgroups(results, compared),
         subgroup_models=compared,
         figures={name: data_uri(svg, "image/svg+xml") for name, svg in svgs.items()},

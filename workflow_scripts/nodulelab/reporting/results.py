@@ -15,9 +15,7 @@ from nodulelab.planning.study import Study
 from nodulelab.reporting.cases import case_key
 from nodulelab.sampling.settings import Facts
 from nodulelab.storage.files import read_json
-from nodulelab.storage.layout import CohortFiles, StudyFiles
-
-EVALUATION = ("predictions", "metrics", "comparisons", "subgroups")
+from nodulelab.storage.layout import EVALUATION, CohortFiles, StudyFiles
 
 
 def _stacked(paths: list[tuple[str, Path]], column: str) -> pd.DataFrame:
@@ -53,13 +51,13 @@ class Results:
     @classmethod
     def read(cls, study: Study) -> Self:
         files, cohort = StudyFiles.named(study.name), CohortFiles.named(study.cohort)
-        tables = {name: files.read(name) for name in ("selection", *EVALUATION, "importance", "tsne")}
+        tables = {name: files.read(name) for name in ("selection", "predictions", *EVALUATION, "importance", "tsne")}
         tables |= {name: cohort.read(name) for name in ("nodules", "excluded", "locations")}
-        tables |= {f"external_{name}": files.external.read(name) for name in EVALUATION if study.external}
+        tables |= {
+            f"external_{name}": files.external.read(name) for name in ("predictions", *EVALUATION) if study.external
+        }
         trained = dict.fromkeys(map(study.trained_as, study.variants))
-        histories = [
-            (name, files.network(name, fold) / HISTORY) for name in trained for fold in study.split.known_folds
-        ]
+        histories = [(name, files.network(name, fold) / HISTORY) for fold in files.folds for name in trained]
         tables["histories"] = _stacked(histories, "network")
         tables["searches"] = _stacked([(name, files.classifier(name).path("search")) for name in study.models], "model")
         return cls(
@@ -83,13 +81,16 @@ class Results:
         selection = self.tables["selection"]
         return selection[selection["reason"].isna()]
 
-    def areas(self, prefix: str = "") -> pd.DataFrame:
-        metrics = self.tables[f"{prefix}metrics"]
-        return metrics[metrics["metric"] == "auc"].set_index("model")
+    def table(self, name: str, cohort: str | None = None) -> pd.DataFrame:
+        """Of the study's own test, or of an external cohort."""
+        return self.tables[f"external_{name}"].query("cohort == @cohort") if cohort else self.tables[name]
 
-    def comparisons(self, prefix: str = "") -> pd.DataFrame:
+    def areas(self, cohort: str | None = None) -> pd.DataFrame:
+        return self.table("metrics", cohort).query("metric == 'auc'").set_index("model")
+
+    def comparisons(self, cohort: str | None = None) -> pd.DataFrame:
         """Every model against the baselines, and the model put forward against every other."""
-        table = self.tables[f"{prefix}comparisons"].copy()
+        table = self.table("comparisons", cohort).copy()
         turn = (table["reference"] == self.model) & (table["family"] == "between models")
         table.loc[turn, ["model", "reference"]] = table.loc[turn, ["reference", "model"]].to_numpy()
         signed = ["difference", "low", "high", "low_corrected", "high_corrected"]

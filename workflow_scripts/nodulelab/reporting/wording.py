@@ -33,21 +33,21 @@ def _area(row: pd.Series) -> str:
     return f"AUC {number(row['value'])} (95% interval {number(row['low'])} to {number(row['high'])})"
 
 
-def _against(results: Results, baseline: str, what: str, prefix: str = "") -> str:
-    table = results.comparisons(prefix)
-    found = table[(table["model"] == results.model) & (table["reference"] == baseline)]
-    if found.empty:
-        return ""
-    row, area = found.iloc[0], results.areas(prefix).loc[baseline, "value"]
-    verdict = "It is not shown to be better than"
-    if row["p_corrected"] < 0.05:
-        verdict = "It is better than" if row["difference"] > 0 else "It is worse than"
-    p = p_value(row["p_corrected"])
+def _verdict(row: pd.Series, what: str, area: float, corrected: bool) -> str:
+    keys = ["low_corrected", "high_corrected", "p_corrected"] if corrected else ["low", "high", "p_value"]
+    low, high, p = row[keys]
+    verdict = "not shown to be better" if p >= 0.05 else "better" if row["difference"] > 0 else "worse"
     return (
-        f"{verdict} {what} (AUC {number(area)}): the difference is {number(row['difference'], 3, '+')}, "
-        f"corrected interval {number(row['low_corrected'], 3, '+')} to {number(row['high_corrected'], 3, '+')}, "
-        f"p {p if p.startswith('<') else f'= {p}'}."
+        f"It is {verdict} than {what} (AUC {number(area)}): the difference is {number(row['difference'], 3, '+')}, "
+        f"{'corrected' if corrected else '95%'} interval {number(low, 3, '+')} to {number(high, 3, '+')}, "
+        f"p {'' if p < 0.001 else '= '}{p_value(p)}."
     )
+
+
+def _against(results: Results, baseline: str, what: str, cohort: str | None = None) -> str:
+    table = results.comparisons(cohort)
+    found = table[(table["model"] == results.model) & (table["reference"] == baseline)]
+    return _verdict(found.iloc[0], what, results.areas(cohort).loc[baseline, "value"], True) if len(found) else ""
 
 
 def _leader(results: Results) -> str:
@@ -58,19 +58,26 @@ def _leader(results: Results) -> str:
     return results.model
 
 
-def _external(results: Results) -> Iterator[str]:
-    if not results.study.external or results.model not in results.areas("external_").index:
-        return
-    name, area = results.study.external, _area(results.areas("external_").loc[results.model])
-    if reason := too_small(results.tables["external_predictions"]):
-        yield f"The external cohort {name} is too small to say anything: {reason}. There it reached {area}."
-    else:
-        yield " ".join(
-            [
-                f"On the external cohort {name} it reached {area}.",
-                _against(results, SIZE, "diameter alone", "external_"),
-            ]
-        )
+def _against_reference(results: Results, cohort: str | None = None) -> str:
+    """One comparison that was named beforehand needs no correction."""
+    name, table = results.study.reference, results.comparisons(cohort)
+    if name in (SIZE, results.model):
+        return ""
+    found = table[(table["model"] == results.model) & (table["reference"] == name)]
+    if found.empty:
+        return f"Its reference, {name}, could not be scored."
+    row = found.iloc[0]
+    return _verdict(row, f"its reference, {name}", results.areas(cohort).loc[name, "value"], corrected=False)
+
+
+def _external(results: Results, cohort: str) -> str:
+    if results.model not in results.areas(cohort).index:
+        return f"It could not score the external cohort {cohort}."
+    area = _area(results.areas(cohort).loc[results.model])
+    if reason := too_small(results.table("predictions", cohort)):
+        return f"The external cohort {cohort} is too small to say anything: {reason}. There it reached {area}."
+    compared = [_against_reference(results, cohort), _against(results, SIZE, "diameter alone", cohort)]
+    return " ".join([f"On the external cohort {cohort} it reached {area}.", *filter(None, compared)])
 
 
 def finding(results: Results) -> Iterator[str]:
@@ -84,6 +91,8 @@ def finding(results: Results) -> Iterator[str]:
         yield f"For the record, and not as a result: {reached}"
     else:
         yield reached + " That is not shown to be better than chance." * bool(areas.loc[results.model, "low"] <= 0.5)
+        if sentence := _against_reference(results):
+            yield sentence
         if not results.facts.sizes:
             yield "There is no size baseline, because sizes are not known for both classes."
         elif sentence := _against(results, SIZE, "diameter alone"):
@@ -94,4 +103,4 @@ def finding(results: Results) -> Iterator[str]:
             "model may have learned how the scans were made and not what they show. "
             f"{_against(results, ACQUISITION, 'those alone')}"
         )
-    yield from _external(results)
+    yield from (_external(results, cohort) for cohort in results.study.external)

@@ -17,6 +17,7 @@ def consensus(ratings: pd.Series, statistic: str) -> pd.Series:
 
 def rated_labels(ratings: pd.Series, rule: Labels) -> tuple[pd.Series, pd.Series]:
     """Each nodule's class, and the reason where the rule gives none."""
+    rule = Labels.model_validate(rule)
     exact = consensus(ratings, rule.statistic)
     rating = np.floor(exact + 0.5)
     reasons = pd.Series(None, ratings.index, dtype=object)

@@ -1,9 +1,11 @@
 """How a study labels, splits and balances its nodules."""
 
+from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from nodulelab.cohorts.names import column_name
 from nodulelab.imaging.settings import Range
 from nodulelab.methods.settings import Count, Settings, Share
 from nodulelab.sampling.folds import Fold
@@ -24,9 +26,21 @@ class Labels(Settings):
     """`[smallest, largest]`. Not applied where one class has no sizes."""
 
 
+def _whole_date(given: object) -> object:
+    """pydantic would take 20210101 for a number of seconds."""
+    text = str(given)
+    return date.fromisoformat(f"{text}-01-01" if len(text) == 4 else text)
+
+
 class Split(Settings):
-    scheme: Literal["kfold", "holdout"] = "kfold"
-    """Cross-validation or hold-out."""
+    scheme: Literal["kfold", "holdout", "given", "by_column", "by_date"] = "kfold"
+    """Cross-validation; a hold-out; as `column` says; each of its values left out in turn; or tested from a date on."""
+    column: Annotated[str, AfterValidator(column_name)] | None = None
+    """For the last three schemes: the column with `train`, `validation` or `test`, with the site, or with the date."""
+    cutoff: Annotated[date, BeforeValidator(_whole_date)] | None = None
+    """For `by_date`, the first day that is tested, such as `2021-01-01`."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """How to read 01/02/2021, where the column's other dates do not tell."""
     folds: Annotated[int, Field(ge=2, le=100)] = 5
     """For `kfold`."""
     test: Share = 0.2
@@ -35,13 +49,13 @@ class Split(Settings):
     """The share of all nodules on which networks, and the classifiers of their embeddings, are tuned."""
     repeats: Annotated[int, Field(ge=1, le=100)] | None = None
     """Times that the split is drawn anew. By default as often as the cohort's size needs;
-    once with networks, for a hold-out and under `tuning: validation`."""
+    once with networks, for other schemes than `kfold`, and under `tuning: validation`."""
     protocol: Literal["grouped", "leaking"] = "grouped"
     """`leaking` splits rows at random after balancing, only to measure what that mistake is worth."""
 
     @property
     def test_share(self) -> float:
-        return self.test if self.scheme == "holdout" else 1 / self.folds
+        return {"holdout": self.test, "kfold": 1 / self.folds}.get(self.scheme, 0)
 
     @property
     def leaks(self) -> bool:
@@ -49,12 +63,18 @@ class Split(Settings):
 
     @property
     def known_folds(self) -> list[Fold]:
-        """The folds that are certain before the cohort is read: all, unless `repeats` is left to its size."""
+        """The folds that are certain before the cohort is read: all, unless its size or its sites decide."""
         count = self.folds if self.scheme == "kfold" else 1
         return [Fold(repeat, number) for repeat in range(self.repeats or 1) for number in range(count)]
 
     @model_validator(mode="after")
-    def _leaves_training_patients(self) -> Self:
+    def _fits_together(self) -> Self:
+        if (self.column is None) != (self.scheme in ("kfold", "holdout")):
+            raise ValueError("the schemes given, by_column and by_date need a 'column', and the others take none.")
+        if (self.cutoff is None) == (self.scheme == "by_date"):
+            raise ValueError("the scheme by_date needs a 'cutoff', and the others take none.")
+        if self.column and self.leaks:
+            raise ValueError("the leaking protocol draws its split at random, not from a column.")
         if self.validation + self.test_share >= 0.95:
             raise ValueError("the validation and test shares leave next to nothing for training.")
         return self

@@ -2,22 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from nodulelab.guards.errors import InputError
+from nodulelab.sampling.folds import Fold
 from nodulelab.storage.files import read_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RESULTS = Path("results")
-
-
-class Named(Protocol):
-    """A fold or a crop."""
-
-    @property
-    def name(self) -> str: ...
+# The tables that an evaluation makes of predictions.
+EVALUATION = ("metrics", "comparisons", "subgroups", "patient_metrics", "patient_comparisons")
 
 
 @dataclass(frozen=True)
@@ -63,6 +59,9 @@ class CohortFiles(Files):
         # pandas skips folders that start with an underscore, so the set's folder opens as one table.
         return self.folder / "features" / crop / key / "_copies" / f"{shard}.parquet"
 
+    def repeats(self, crop: str, key: str, shard: int | str) -> Path:
+        return self.folder / "repeats" / crop / key / f"{shard}.parquet"
+
     def channels(self, crop: str, key: str, shard: int | str) -> Path:
         return self.folder / "channels" / crop / key / f"{shard}.npz"
 
@@ -91,6 +90,11 @@ class Figures(Files):
         return self.read("metrics")
 
     @property
+    def patient_metrics(self) -> "pd.DataFrame":
+        """The same per patient, by each patient's highest score."""
+        return self.read("patient_metrics")
+
+    @property
     def comparisons(self) -> "pd.DataFrame":
         """Paired differences in AUC."""
         return self.read("comparisons")
@@ -112,6 +116,10 @@ class StudyFiles(Figures):
     def splits(self) -> "pd.DataFrame":
         """Each nodule's role in each fold."""
         return self.read("splits")
+
+    @property
+    def folds(self) -> list[Fold]:
+        return [Fold(*pair) for pair in self.splits[["repeat", "fold"]].drop_duplicates().to_numpy().tolist()]
 
     @property
     def selection(self) -> "pd.DataFrame":
@@ -166,13 +174,13 @@ class StudyFiles(Figures):
     def exported(self) -> Path:
         return self.folder / "exported.json"
 
-    def network(self, variant: str, fold: Named) -> Path:
+    def network(self, variant: str, fold: Fold) -> Path:
         return self.folder / "networks" / variant / fold.name
 
-    def embedding(self, network: str, fold: Named) -> Path:
+    def embedding(self, network: str, fold: Fold) -> Path:
         return self.folder / "embeddings" / network / f"{fold.name}.parquet"
 
-    def features(self, fold: Named) -> Path:
+    def features(self, fold: Fold) -> Path:
         return self.folder / "features" / f"{fold.name}.parquet"
 
     def classifier(self, model: str) -> ClassifierFiles:

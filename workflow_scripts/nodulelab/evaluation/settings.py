@@ -1,0 +1,13 @@
+"""What the evaluation of a study's predictions depends on."""
+
+from nodulelab.methods.settings import Settings
+
+
+class Evaluation(Settings):
+    """`fixed` are the existing scores, and `unscaled` those of them that are no probabilities."""
+
+    positive_share: float
+    seed: int
+    leaks: bool
+    fixed: list[str]
+    unscaled: list[str]
