@@ -187,6 +187,12 @@ def test_seg_positions_rounded_to_a_hundredth(tmp_path, measures):
     assert_array_equal(mask_of(tmp_path, save_series(tmp_path / "ct", CHEST, grid), "seg.dcm"), NODULE)
 
 
+def test_seg_frames_that_do_not_end_on_a_whole_byte(ct, tmp_path):
+    save_seg(tmp_path / "seg.dcm", {"margin": MARGIN[:, :35, :37], "nodule": NODULE[:, :35, :37]})
+    assert_array_equal(mask_of(tmp_path, ct, "seg.dcm", mask_label=1), MARGIN)
+    assert_array_equal(mask_of(tmp_path, ct, "seg.dcm", mask_label=2), NODULE)
+
+
 def test_a_fractional_seg_is_cut_at_half(ct, tmp_path):
     save_seg(tmp_path / "seg.dcm", {"n": np.where(NODULE, 128, MARGIN * 127)}, kind="FRACTIONAL")
     assert_array_equal(mask_of(tmp_path, ct, "seg.dcm"), NODULE)

@@ -84,6 +84,7 @@ def test_each_row_gets_the_nodule_at_its_point(tmp_path, centre, radius_mm):
     other = ball(centre, radius_mm)
     files = save_both(tmp_path, chest((NODULE | other, 20)), NODULE | other)
     assert_array_equal(painted(placed(tmp_path, files | xyz(centre), files | xyz(CENTRE)).locations), [other, NODULE])
+    assert_array_equal(mask_of(tmp_path, **files, **xyz(centre)), other)
 
 
 def test_two_nodules_need_a_point_on_one(tmp_path):

@@ -121,7 +121,8 @@ def test_highdicoms_segs_of_several_frames(files, tmp_path, kind):
     assert (painted(cohort.locations, expected.shape)[0] == expected).all()
 
 
-def test_the_ibsi_structure_set_matches_its_nifti_mask(files, run):
+def test_the_ibsi_structure_set_matches_its_nifti_mask(files, run, monkeypatch):
+    monkeypatch.chdir(files)
     drawn = nib.load(files / "public-masks" / IBSI["ibsi nifti"]["mask"])
     expected = drawn.get_fdata().T > 0
     locations = pd.read_parquet(run / "locations.parquet").query("nodule_id in @IBSI")

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import FileDataset
 from pydicom.pixels import pixel_array
 
 from nodulelab.guards.errors import UnusableError
@@ -63,7 +63,7 @@ class _Slices:
 
 
 @lru_cache(maxsize=1)
-def _multiframe(path: str, modified_ns: int) -> Dataset:
+def _multiframe(path: str, modified_ns: int) -> FileDataset:
     """Parsed once for all its frames, and again if the file changes."""
     return read_dataset(path)
 

@@ -69,12 +69,12 @@ def read_dataset(path: str, only: list[Any] | None = None) -> pydicom.FileDatase
 
 def is_whole(dataset: pydicom.Dataset) -> bool:
     """pydicom keeps what there is of an element that the file's end cuts through, and says nothing."""
-    elements = (dataset.get_item(tag) for tag in list(dataset.keys()) if tag <= PIXEL_DATA)
-    return all(
-        element.length in (UNDEFINED_LENGTH, len(element.value or b""))
-        for element in elements
-        if isinstance(element, RawDataElement)
-    )
+    elements = [dataset.get_item(tag) for tag in list(dataset.keys()) if tag <= PIXEL_DATA]
+    return all(_has_its_length(element) for element in elements if isinstance(element, RawDataElement))
+
+
+def _has_its_length(element: Any) -> bool:
+    return element.length in (UNDEFINED_LENGTH, len(element.value or b""))
 
 
 def _quick_header(file: BinaryIO) -> Header | None:
@@ -103,7 +103,7 @@ def _quick_header(file: BinaryIO) -> Header | None:
     fields = {}
     for element in data_element_generator(file, syntax == IMPLICIT, True, at_pixels, specific_tags=wanted):
         fields[tag := int(element.tag)] = value = element.value or b""
-        if tag == FIELDS["Modality"] and len(value) == element.length and value.strip(b"\0 ") not in (b"CT", b""):
+        if tag == FIELDS["Modality"] and _has_its_length(element) and value.strip(b"\0 ") not in (b"CT", b""):
             return Header({})
     if not pixels:
         return None

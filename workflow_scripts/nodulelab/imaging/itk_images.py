@@ -91,4 +91,5 @@ def open_layers(path: Path) -> tuple[list[Scan], dict[str, str]]:
         raise UnusableError("unreadable scan", f"{path} cannot be read as an image: {cause}") from error
     steps = (np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing())[:3, :3]
     scans = [Scan(str(path), pixels, np.array(reader.GetOrigin()[:3]), steps.T[::-1]) for pixels in layers]
-    return scans, {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    # A name that is not UTF-8 must still fit into a message.
+    return scans, {key: reader.GetMetaData(key).encode(errors="replace").decode() for key in reader.GetMetaDataKeys()}

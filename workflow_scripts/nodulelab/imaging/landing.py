@@ -74,7 +74,7 @@ def _mirrored(mask: Mask, scan: Scan) -> Iterator[tuple[str, Mask]]:
     if scan.shape[1] == scan.shape[2]:
         forms.append(("with rows and columns swapped", Mask(mask.start[[0, 2, 1]], mask.votes.transpose(0, 2, 1))))
     for (swapped, form), flips in product(forms, product((False, True), repeat=3)):
-        axes = np.flatnonzero(flips).tolist()
+        axes = tuple(np.flatnonzero(flips).tolist())
         if axes or swapped:
             start = np.where(flips, scan.shape - form.start - form.votes.shape, form.start)
             words = " and ".join(filter(None, [*(DIRECTIONS[axis] for axis in axes), swapped]))

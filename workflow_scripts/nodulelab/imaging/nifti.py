@@ -39,7 +39,7 @@ class _Rescaled:
 
 def _header(path: Path) -> Any:
     """Unchecked, because nibabel's checks replace a missing voxel size by 1 mm."""
-    with ImageOpener(path) as file:
+    with ImageOpener(str(path)) as file:
         block = file.read(Nifti2Header.sizeof_hdr)
     for kind in (Nifti1Header, Nifti2Header, Spm2AnalyzeHeader):
         if kind.may_contain_header(block):
@@ -104,8 +104,8 @@ def open_nifti(header_file: Path, voxel_file: Path) -> Scan:
         slope, intercept = header.get_slope_inter()
         offset = max(header.get_data_offset(), header.sizeof_hdr + 4 if header_file == voxel_file else 0)
         reading = voxel_file
-        with ImageOpener(voxel_file) as file:
-            stored = array_from_file(shape, dtype, file, offset, mmap=False).T
+        with ImageOpener(str(voxel_file)) as file:
+            stored = array_from_file(shape, dtype, file.fobj, offset, mmap=False).T
             file.read(1)  # Only at its end does gzip verify a file's checksum.
     except (OSError, EOFError, ValueError, KeyError, OverflowError, MemoryError, zlib.error, HeaderDataError) as error:
         cause = str(error).splitlines()[0] if str(error) else type(error).__name__

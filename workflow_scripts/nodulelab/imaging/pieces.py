@@ -55,7 +55,7 @@ def _pieces(mask: Mask, scan: Scan, name: str) -> list[_Piece]:
     return [_Piece(voxels, scan.in_frame(scan.points(voxels))) for voxels in sorted(found, key=len, reverse=True)]
 
 
-def _links(pieces: Sequence[_Piece], scan: Scan) -> list[tuple[float, int, int]]:
+def _links(pieces: Sequence[_Piece], scan: Scan, pointed_at: Sequence[int]) -> list[tuple[float, int, int]]:
     """The gap in millimetres between each two pieces that may be one nodule, and their numbers."""
     narrow = np.array([2, *NARROW_GAP_MM / scan.pixel_mm])
     low, high = (np.array([end(piece.places_mm, 0) for piece in pieces]) for end in (np.min, np.max))
@@ -70,6 +70,8 @@ def _links(pieces: Sequence[_Piece], scan: Scan) -> list[tuple[float, int, int]]
         for b in near.tolist():
             gap_mm = by_place.query(pieces[b].places_mm, distance_upper_bound=3 * REACH_MM[1])[0].min()
             fragment = gap_mm <= reach_mm and len(pieces[b].voxels) < FRAGMENT_SHARE * len(larger.voxels)
+            if b in pointed_at and pieces[b].diameter_mm(scan) >= SMALLEST_NODULE_MM:
+                fragment = False
             if fragment or by_step.query(pieces[b].voxels / narrow, p=np.inf, distance_upper_bound=1.01)[0].min() < 2:
                 links.append((float(gap_mm), a, b))
     return links
@@ -84,10 +86,10 @@ def _findings(pieces: Sequence[_Piece], scan: Scan, places_mm: Sequence[np.ndarr
     """The pieces joined, from the largest down. Those that different rows point at stay apart."""
     group = np.arange(len(pieces))
     pointed_at = [index for place in places_mm if (index := _at(pieces, place)) is not None]
-    for _, a, b in sorted(_links(pieces, scan)):
+    for _, a, b in sorted(_links(pieces, scan, pointed_at)):
         if not {group[a], group[b]} <= set(group[pointed_at]):
             group[group == group[b]] = group[a]
-    members = [[pieces[index] for index in np.flatnonzero(group == number)] for number in np.unique(group)]
+    members = [[pieces[index] for index in np.flatnonzero(group == number).tolist()] for number in np.unique(group)]
     joined = [_Piece(np.vstack([p.voxels for p in some]), np.vstack([p.places_mm for p in some])) for some in members]
     return sorted(joined, key=lambda piece: len(piece.voxels), reverse=True)
 

@@ -1,11 +1,11 @@
 """The segments of DICOM SEG files: binary, fractional or a label map."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels import iter_pixels
+from pydicom.pixels import pixel_array
 
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.dicom_headers import functional_group
@@ -30,11 +30,23 @@ def _position(dataset: Dataset, frame: int) -> tuple[float, ...]:
     return tuple(map(float, functional_group(dataset, frame, "PlanePositionSequence").ImagePositionPatient))
 
 
+def _values(dataset: Dataset, frames: Sequence[int]) -> Iterator[np.ndarray]:
+    size = dataset.Rows * dataset.Columns
+    for frame in frames:
+        if dataset.BitsAllocated == 1 and not dataset.file_meta.TransferSyntaxUID.is_compressed:
+            # pydicom cannot pick out a frame of bits that begins within a byte.
+            first, skipped = divmod(frame * size, 8)
+            packed = np.frombuffer(dataset.PixelData, np.uint8, (skipped + size + 7) // 8, first)
+            yield np.unpackbits(packed, bitorder="little")[skipped : skipped + size].reshape(dataset.Rows, -1)
+        else:
+            yield pixel_array(dataset, index=frame)
+
+
 def _planes(dataset: Dataset, number: int) -> list[Plane]:
     frames = _frames_of(dataset, number)
     check_size((len(frames), dataset.Rows, dataset.Columns), str(dataset.filename))
     planes = []
-    for frame, values in zip(frames, iter_pixels(dataset, indices=frames) if frames else (), strict=True):
+    for frame, values in zip(frames, _values(dataset, frames), strict=True):
         if dataset.get("SegmentationType") == "FRACTIONAL":
             inside = at_least_half(values, int(dataset.get("MaximumFractionalValue") or 255))
         else:
