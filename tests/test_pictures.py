@@ -12,6 +12,8 @@ from network_builders import CPU, blobs, fit
 from nodulelab.guards.errors import InputError
 from nodulelab.imaging.crops import Crops
 from nodulelab.networks import pictures
+from nodulelab.networks.fitting import run_network
+from nodulelab.networks.network import Network
 from nodulelab.networks.pictures import Images, Pictures
 from nodulelab.networks.settings import architecture
 
@@ -72,6 +74,14 @@ def test_a_volume_keeps_its_depth_and_three_planes_become_channels():
     given = {"architecture": "compact", "crop": CUBES["crop"] | {"view": "orthogonal"}, "channels": "grey+mask"}
     assert (everything(Pictures(architecture(given), [planes]), [0, 1])[:, 3:] == planes.mask).all()
     assert Pictures(architecture(given), [blobs(2, 16)]).shape == (2, 16, 16)
+
+
+def test_an_empty_shard_alone_gives_no_scores(tmp_path):
+    settings, crops = architecture(CUBES), blobs(0, 16)
+    Network(settings, (1, 16, 16, 16), 2).save(tmp_path / "weights")
+    samples = pd.DataFrame({"nodule_id": crops.nodule_id, "copy": "original"})
+    embedding, raw = run_network(tmp_path / "weights", Pictures(settings, [crops]), samples, "cube", CPU)
+    assert (embedding.shape, raw.shape) == ((0, 128), (0, 1))
 
 
 def test_a_volume_of_patches_is_refused():

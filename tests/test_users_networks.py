@@ -49,7 +49,7 @@ ORDINARY = {
         "self.gain = nn.Parameter(torch.ones(1, dtype=torch.cfloat))",
         "return (torch.fft.fft2(x) * self.gain).abs().flatten(1)",
     ),
-    "float32 only": ("pass", "return self.conv(x).lerp(x[..., :5, :5], 0.5).flatten(1)"),
+    "float32 only": ("pass", "return self.conv(x).lerp(x[:, :1, :5, :5], 0.5).flatten(1)"),
     "dropout that stays on": ("pass", "return nn.functional.dropout(self.conv(x).flatten(1), 0.1)"),
 }
 

@@ -84,9 +84,10 @@ class Network(nn.Module):
         with torch.no_grad():
             blank = self.eval().look(torch.zeros(BLANK_IMAGES, *shape))
             width = self.embed(blank).shape[1]
+        self.widths = width, outputs if settings.classifies else blank[0].numel()
         self.head: nn.Module = nn.Linear(width, outputs)
         if not settings.classifies:
-            self.head = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, blank[0].numel()))
+            self.head = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, self.widths[1]))
         if settings.channels_last:
             self.layout = torch.channels_last_3d if len(sides) == 3 else torch.channels_last
             self.body.to(memory_format=self.layout)  # type: ignore[call-overload]
@@ -133,22 +134,18 @@ class Network(nn.Module):
         return losses[:, 0].mean() + losses[:, 1:].mean()
 
     def inference_batches(self, rows: Tensor) -> tuple[Tensor, ...]:
-        return rows.split(min(INFERENCE_BATCH, self.settings.batch_size))
+        return rows.split(min(INFERENCE_BATCH, self.settings.batch_size)) if len(rows) else ()
 
     @torch.no_grad()
     def infer(self, images: Images | Tensor) -> tuple[Tensor, Tensor]:
         """The embeddings and the outputs, on the CPU. A network that trained on every rotation averages eight."""
         self.eval()
-        gathered: list[Tensor] = []
+        embeddings, outputs = (torch.empty(len(images), width) for width in self.widths)
         for rows in self.inference_batches(torch.arange(len(images))):
             pixels = self.look(images[rows])
             results = [self(side) for side in (self.views.sides(pixels) if self.views else [pixels])]
-            means = [torch.stack(values).mean(0).cpu() for values in zip(*results, strict=True)]
-            # Filled in place: small pieces kept between the large batches would keep the heap from being reused.
-            gathered = gathered or [torch.empty(len(images), mean.shape[1]) for mean in means]
-            for whole, mean in zip(gathered, means, strict=True):
-                whole[rows] = mean
-        return gathered[0], gathered[1]
+            embeddings[rows], outputs[rows] = (torch.stack(each).mean(0).cpu() for each in zip(*results, strict=True))
+        return embeddings, outputs
 
     def raw_scores(self, outputs: Tensor) -> np.ndarray:
         """Log-odds for two classes, log-probabilities for more."""
