@@ -224,3 +224,20 @@ def commands(page):
     """The shell commands of a page of the manual, as lists of words."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def write_examples(page, folder):
+    """Saves each block of a page whose first line is a comment that names a file."""
+    for block in blocks(page, "python") + blocks(page, "yaml"):
+        if name := re.match(r"# (\w+\.\w+)\n", block):
+            (folder / name[1]).write_text(block)
+    return folder
+
+
+def feature_sheet(patients=60, noise=5, seed=0, prefix="P"):
+    """One nodule each. The column `good` has a true AUC of 0.92, and the others none."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(patients) % 2
+    columns = {f"noise{number}": rng.normal(size=patients) for number in range(noise)}
+    ids = [f"{prefix}{number}" for number in range(patients)]
+    return pd.DataFrame({"patient_id": ids, "label": labels, "good": rng.normal(2 * labels), **columns})

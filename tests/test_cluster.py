@@ -44,7 +44,7 @@ def test_a_study_on_slurm_gives_the_local_runs_predictions(tmp_path, undisturbed
 def test_gpu_requests_reach_the_scheduler_and_a_useless_gpu_fails_with_the_remedy(tmp_path):
     arguments = "train --retries 1 --set-resources train_fold:slurm_partition=gpu"
     output, jobs = on_slurm(small_study(tmp_path), arguments, succeeds=False)
-    assert "given a GPU and cannot use it" in output
+    assert "cannot use its GPU" in output
     assert "--resources gpu=0" in output
     first, second = jobs.pop("train_fold")
     assert (first["Partition"], first["TresPerJob"]) == ("gpu", "gres:gpu:1")
@@ -60,12 +60,17 @@ def test_every_rule_states_its_needs_and_only_networks_ask_for_a_gpu(finished):
     assert {rule for rule, asked in jobs if "gpu=1" in asked} == {"train_fold", "embed_fold", "predict_external"}
 
 
+@pytest.mark.parametrize(("arguments", "cpu_only"), [([], "0"), (["--resources", "gpu=0"], "1")])
+def test_no_gpus_means_the_cpu_and_no_word_means_any_device(undisturbed, arguments, cpu_only):
+    plan = execute(undisturbed, "nodulelab", "run", "train", "--dry-run", "--forceall", *arguments)
+    assert re.findall(r"cpu_only=(\d)", plan) == [cpu_only]
+
+
 def test_requests_cover_what_a_job_must_hold():
     network = study("texture_svm").variants["cnn-learning_rate_0.001"]
     luna16, tenth = costs.Size(551_065, 888), costs.Size(55_107, 89)
-    training_rows = 0.8 * 551_065
-    assert costs.of_network(luna16, network, 1, 0, True).megabytes > 2 * training_rows * 50 * 50 * 4 / 1e6
-    assert costs.of_cropping(luna16, network["crop"]).megabytes > 551_065 * 50 * 50 * 3 / 1e6
+    assert costs.of_network(luna16, network, 1, 0, False).megabytes > 2 * 551_065 * 128 * 4 / 1e6
+    assert costs.of_cropping(luna16, network.crop).megabytes > 551_065 * 50 * 50 * 3 / 1e6
     assert (
         costs.of_network(luna16, network, 1, 0, True).minutes > 5 * costs.of_network(tenth, network, 1, 0, True).minutes
     )

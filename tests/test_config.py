@@ -4,10 +4,12 @@ import pytest
 import yaml
 
 from builders import ROOT, launch
+from nodulelab.cohorts.settings import cohort_format
 from nodulelab.guards.errors import InputError
 from nodulelab.planning.config_file import check_config_file
 from nodulelab.planning.plan import Plan
-from nodulelab.planning.settings import preset_names
+from nodulelab.planning.presets import preset_names
+from nodulelab.planning.study import Study
 
 COHORTS = {"c": {"format": "lidc", "simulate": {}}}
 
@@ -33,13 +35,22 @@ def test_every_preset_is_valid(preset):
         ({"preset": "texture"}, "no preset 'texture'. Did you mean 'texture_svm'"),
         ({"cohort": "d"}, "no cohort 'd'"),
         ({"name": "../up"}, "cannot be a name"),
-        ({"split": {"folds": "five"}}, "split.folds: 'five' is not of type 'integer'"),
-        ({"split": None}, "split: None is not of type 'object'"),
+        ({"split": {"folds": "five"}}, "split.folds: 'five' should be a valid integer"),
+        ({"split": None}, "split: None should be keys with values"),
         ({"split": {"test": 0.9}}, "next to nothing for training"),
-        ({"training": {"learning_rate": []}}, r"learning_rate: \[\] is not of type"),
-        ({"networks": {"cnn": {"kernel": [3, 15]}}}, "kernel 15 needs a crop of 60 pixels or more, not 56"),
+        ({"training": {"learning_rate": []}}, r"learning_rate: \[\] should be a valid number"),
+        ({"networks": {"cnn": {"kernel": [3, 15]}}}, "single_branch needs a crop of 60 pixels or more, not 56"),
         ({"networks": {"cnn": {"channels": "grey+hogg"}}}, "unknown channel 'hogg'. Did you mean 'hog'"),
         ({"models": {"m": {"classifier": "knn", "features": ["glcm"]}}}, "no feature set or network 'glcm'"),
+        ({"seed": True}, "seed: 'True' should be a valid integer"),
+        ({"primary": "multichanel"}, "primary: there is no model 'multichanel'. Did you mean 'multichannel'"),
+        ({"reference": "clinical"}, "reference: there is no model or score 'clinical'"),
+        ({"networks": {"n": {"architecture": "compac"}}}, "no architecture 'compac'. Did you mean 'compact'"),
+        ({"networks": {"n": {"architecture": "absent.py:net"}}}, "absent.py does not exist"),
+        ({"networks": {"cnn": {"crop": {"view": "volume", "spacing_mm": 1}}}}, "takes the view axial or orthogonal"),
+        ({"split": {"scheme": "by_column"}}, "need a 'column'"),
+        ({"split": {"scheme": "by_date", "column": "day"}}, "needs a 'cutoff'"),
+        ({"cohorts": {"c": {"format": "features", "path": "."}}}, "has no images, which cnn needs"),
         ({"window_hu": [400, -1000]}, "from low to high"),
         ({"cohorts": {"c": {"format": "lidc", "path": "nowhere"}}}, "nowhere does not exist"),
         ({"cohorts": {"c": {"format": "table"}}}, "give a 'path'"),
@@ -56,9 +67,55 @@ def test_overrides_reach_every_network_unless_it_has_its_own():
         " networks: {multibranch: null, cnn: {learning_rate: 0.1}}}"
     )
     variants = study(**settings).variants
-    assert {name: each["learning_rate"] for name, each in variants.items()} == {"cnn": 0.1, "multichannel": 0.001}
-    assert variants["cnn"]["crop"] == {"size_px": 56, "spacing_mm": 0.5, "view": "axial"}
-    assert variants["cnn"]["region"] == "half"
+    assert {name: each.learning_rate for name, each in variants.items()} == {"cnn": 0.1, "multichannel": 0.001}
+    assert variants["cnn"].crop.dump() == {"size_px": 56, "spacing_mm": 0.5, "view": "axial"}
+    assert variants["cnn"].region == "half"
+
+
+def test_what_the_user_writes_beats_the_preset_at_any_level():
+    best = study("best", training={"epochs": 2}, networks={"compact": {"learning_rate": 0.1}}, crop={"spacing_mm": 2})
+    assert {name: (each.epochs, each.learning_rate) for name, each in best.variants.items()} == {
+        "pretrained": (2, 0.002),
+        "compact": (2, 0.1),
+    }
+    assert best.features["rim"].crop.name == "volume-64px-2mm"
+    assert study("best", training={"epochs": 2}, networks={"compact": {"epochs": 7}}).variants["compact"].epochs == 7
+    assert study("multichannel_cnn_comparisons", region="half").variants["multicrop"].region == "half"
+    assert len(study("multichannel_cnn", split={"folds": 4, "repeats": 1}).split.known_folds) == 4
+
+
+def test_the_papers_keep_their_protocol_and_other_studies_nest():
+    assert not any(map(study("texture_svm").is_nested, ["svm_texture", "svm_rbf", "size"]))
+    assert (study("texture_svm").split.repeats, study("radiomics").split.repeats, study("best").split.repeats) == (
+        1,
+        None,
+        1,
+    )
+    mixed = study("best", models={"joined": {"classifier": "logistic", "features": ["compact", "nodule"]}})
+    assert [mixed.is_nested(name) for name in ("radiomics", "joined", "best")] == [True, False, False]
+    assert study("radiomics", models={"ensemble": None}).primary is None
+
+
+def test_a_users_preset_builds_on_ours_and_yields_to_the_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ours.yaml").write_text("preset: best\ntraining: {epochs: 5}\nseed: 3\n")
+    ours = study("ours.yaml", seed=4)
+    assert ([each.epochs for each in ours.variants.values()], ours.seed) == ([5, 5], 4)
+    (tmp_path / "ours.yaml").write_text("preset: ours.yaml")
+    with pytest.raises(InputError, match="builds on itself"):
+        study("ours.yaml")
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_settings_survive_the_way_to_a_job(preset):
+    original = study(preset)
+    assert Study.model_validate(json.loads(json.dumps(original.dump()))) == original
+
+
+@pytest.mark.parametrize(("rows", "shards"), [(30, 1), (150, 2), (2000, 5), (50_000, 23)])
+def test_shards_follow_the_cohorts_size(tmp_path, rows, shards):
+    (tmp_path / "t.csv").write_text("patient_id,image\n" + "a,b\n" * rows)
+    assert cohort_format({"format": "table", "path": str(tmp_path / "t.csv")}).shard_count() == shards
 
 
 def test_sweeps_train_a_repeated_setting_once():
@@ -75,7 +132,7 @@ def test_the_template_is_valid_with_its_examples_switched_on(monkeypatch):
         line.replace("# ", "", 1) if line.rstrip().endswith(("}", "s:")) else line
         for line in (folder / "config.yaml").open()
     ]
-    assert Plan(yaml.safe_load("".join(lines))).studies["first"].needs["columns"] == ["age", "smoking"]
+    assert Plan(yaml.safe_load("".join(lines))).studies["first"].needs.columns == ["age", "smoking"]
 
 
 SAVED = """cohorts:

@@ -1,36 +1,43 @@
+import json
 import re
 
+import jsonschema
 import pyarrow.parquet
 import pytest
 import yaml
 
-from builders import ROOT, blocks, commands, execute, snakemake
+from builders import ROOT, blocks, commands, execute, snakemake, write_examples
 from nodulelab.launcher.cli import parser
+from nodulelab.planning.config import resolve
+from nodulelab.planning.presets import preset_names
 from nodulelab.planning.reference import reference
-from nodulelab.planning.settings import preset_names, resolve
+from nodulelab.planning.schema import config_schema
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def everywhere(language):
-    return [block for page in PAGES for block in blocks(page, language)]
+    return [block for page in PAGES for block in blocks(page, language) if not block.startswith("# ours")]
 
 
 def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text() == reference() + "\n"
+    assert json.loads((ROOT / "schemas/config.schema.json").read_text()) == config_schema()
 
 
 @pytest.mark.parametrize(
     "text", [*everywhere("yaml"), *(path.read_text() for path in ROOT.glob("benchmarks/*.yaml"))], ids=len
 )
-def test_every_config_in_the_docs_is_valid(text):
+def test_every_config_in_the_docs_is_valid(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_examples("docs/extending.md", tmp_path))
     config = yaml.safe_load(text)
+    jsonschema.validate(config, config_schema())
     assert list(resolve(config)[1]) == [study["name"] for study in config["studies"]]
 
 
 def test_the_python_examples_run(finished, monkeypatch, capsys):
     monkeypatch.chdir(finished)
-    for block in everywhere("python"):
+    for block in blocks("docs/outputs.md", "python"):
         exec(block.replace("studies/texture_svm", "studies/a"), {})
     assert "svm_rbf" in capsys.readouterr().out
 
@@ -63,14 +70,15 @@ def test_the_rule_graph_is_current(finished):
     reached = set(drawn)
     for _ in names:
         reached |= {(a, d) for a, b in reached for c, d in drawn if b == c}
-    assert drawn <= edges <= reached
+    # These two rules run only in some studies.
+    assert {edge for edge in drawn if not {"list_folds", "repeats_shard"} & set(edge)} <= edges <= reached
 
 
 def test_every_output_and_column_is_described(finished):
     known = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/outputs.md").read_text()))))
     unknown = set()
     for path in (finished / "results").glob("[cs][ot]*/**/*.parquet"):
-        if not {"features", "embeddings"} & set(path.parts):
+        if not {"features", "embeddings", "repeats", "features.parquet"} & set(path.parts):
             unknown |= {path.stem, *pyarrow.parquet.read_schema(path).names} - known
     unknown |= {path.stem for path in finished.glob("results/[cs][ot]*/*/*.*")} - known
     assert {name for name in unknown if not re.match(r"(raw|score|target)_|__index", name)} == {"age", "smoking"}

@@ -22,7 +22,7 @@ from builders import (
     volume,
     write_config,
 )
-from nodulelab.launcher.environments import BUILDING
+from nodulelab.launcher.environments import building
 from nodulelab.simulation import lidc
 
 
@@ -52,7 +52,7 @@ def test_a_run_killed_three_times_on_one_core_ends_as_an_undisturbed_one_on_two(
         ("crop", os.killpg, "cohorts/discs/crops/axial-32px-native/0.npz"),
         # Only Snakemake dies here, and its job goes on.
         ("train", os.kill, None),
-        ("export", os.killpg, "studies/s/models/joined/model.json"),
+        ("export", os.killpg, "studies/s/exported.json"),
     ):
         process = start(folder, "--cores", "1")
         interrupted = wait_for_job(process, folder, stage)
@@ -79,15 +79,18 @@ def test_a_second_run_in_the_folder_waits_and_repeats_nothing(tmp_path, undistur
 
 def test_runs_in_different_folders_take_turns_only_for_the_environments(tmp_path):
     folder = small_study(tmp_path)
-    with BUILDING:
+    with building():
         process = start(folder)
         while "prepares the environments" not in (folder / "output.txt").read_text():
             assert process.poll() is None
             time.sleep(0.05)
         assert not (folder / "results").exists()
     wait_for_job(process, folder, "cohort")
-    with BUILDING.acquire(blocking=False):
-        os.killpg(process.pid, signal.SIGKILL)
+    lock = building()
+    free = lock.try_to_acquire()
+    lock.release()
+    os.killpg(process.pid, signal.SIGKILL)
+    assert free
     assert process.wait() == -signal.SIGKILL
 
 

@@ -1,7 +1,9 @@
 """Installs as a stranger would: outside the checkout, in odd paths, with no conda and an empty cache."""
 
 import os
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,23 @@ import yaml
 from platformdirs import user_cache_path
 from sklearn.metrics import roc_auc_score
 
-from builders import HOST, ROOT, commands, execute, save
+from builders import HOST, ROOT, blocks, commands, execute, save, write_examples
 from nodulelab.launcher.environments import CONDA_VERSION
+
+# Follows the manual's Python, whose names it uses.
+CHECKS = """
+assert set(study.metrics["model"]) == {"cubes", "convnext", "boosted", "nearest", "size"}, study.metrics
+assert set(study.predictions.groupby("model")["nodule_id"].nunique()) == {30}
+assert study.metrics.query("model == 'boosted' and metric == 'auc'")["value"].item() > 0.9
+assert scores["score"][1::2].mean() > scores["score"][::2].mean() + 0.3, scores
+assert nodulelab.predict(study.model("cubes"), "new.csv", trust_code=True)["score"].between(0, 1).all()
+assert nodulelab.predict(study.model("convnext"), "new.csv")["score"].between(0, 1).all()
+try:
+    nodulelab.run({"cohorts": {}, "studies": [{"name": "s", "cohort": "c", "preset": "tabulr"}]})
+except nodulelab.InputError as error:
+    assert "Did you mean 'tabular'" in str(error)
+    print("checked")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +61,7 @@ def installed(folder, requirement, variables):
     execute(folder, HOST / "python", "-m", "venv", environment)
     execute(folder, environment / "bin/python", "-m", "pip", "install", requirement)
     variables = variables | {"PATH": f"{environment / 'bin'}{os.pathsep}{variables['PATH']}"}
-    return work, lambda *words: execute(work, *words, environment=variables)
+    return work, partial(execute, work, environment=variables)
 
 
 def fill_tables(folder):
@@ -70,13 +87,20 @@ def assert_scored(folder):
     (folder / "scores.csv").unlink()
 
 
-def test_the_manuals_commands_work_from_a_wheel(stranger, tmp_path):
-    source, variables = stranger
-    execute(tmp_path, HOST / "pip", "wheel", "--no-deps", source)
-    work, run = installed(tmp_path, next(tmp_path.glob("nodulelab-*.whl")), variables)
+@pytest.fixture(scope="module")
+def wheel(stranger, tmp_path_factory):
+    (source, variables), folder = stranger, tmp_path_factory.mktemp("wheel")
+    execute(folder, HOST / "pip", "wheel", "--no-deps", source)
+    return installed(folder, next(folder.glob("nodulelab-*.whl")), variables)
+
+
+def test_the_manuals_commands_work_from_a_wheel(wheel):
+    work, run = wheel
     first, *others = commands("docs/cohorts.md")
     run(*first)
     fill_tables(work)
+    # Thirty patients would get twenty repeats.
+    (work / "config.yaml").write_text((work / "config.yaml").read_text() + "    split: {folds: 2, repeats: 1}\n")
     assert "Installing conda" in "".join([run(*words) for words in others])
     assert_scored(work)
     for page in ("README.md", "docs/prediction.md", "docs/outputs.md"):
@@ -101,3 +125,28 @@ def test_it_works_from_a_git_address(stranger, tmp_path):
     run("nodulelab", "predict", "results/studies/s/models/m", "new.csv")
     assert_scored(work)
     assert "mem_mb=" in run("nodulelab", "run", "--profile", "profiles/slurm", "--dry-run")
+
+
+def test_the_manuals_own_methods_and_python_interface_work_from_a_wheel(wheel):
+    work, run = wheel
+    folder = work / "extended"
+    folder.mkdir()
+    fill_tables(write_examples("docs/extending.md", folder))
+    # The manual's schedule is for real cohorts.
+    (folder / "ours.yaml").write_text(
+        (folder / "ours.yaml").read_text().replace("folds: 5", "folds: 2").replace("epochs: 30", "epochs: 2")
+    )
+    (folder / "script.py").write_text("".join(blocks("docs/python.md", "python")) + CHECKS)
+    assert "checked" in run("env", "-C", folder, "python", "script.py")
+    predict = ["env", "-C", folder, "nodulelab", "predict", "results/studies/mine/models/boosted", "new.csv"]
+    assert "add --trust-code" in run(*predict, succeeds=False)
+    dry_run = ["env", "-C", folder, "nodulelab", "run", "--dry-run"]
+    assert "Nothing to be done" in run(*dry_run)
+
+    (folder / "mine.py").rename(folder / "gone.py")
+    run(*predict, "--trust-code")
+    assert_scored(folder)
+    (folder / "mine.py").write_text((folder / "gone.py").read_text() + "# edited\n")
+    jobs = set(re.findall(r"rule (\w+):", run(*dry_run)))
+    assert {"train_fold", "texture_shard", "classify_model"} <= jobs
+    assert not jobs & {"read_cohort", "crop_shard", "split_study"}

@@ -1,4 +1,3 @@
-import json
 import shutil
 import zipfile
 
@@ -10,7 +9,8 @@ import skops.io
 from builders import ROOT, launch, point, save, save_patches, volume, write_patches
 from nodulelab.guards.errors import InputError
 from nodulelab.models import predict
-from nodulelab.models.folder import open_model, write_manifest
+from nodulelab.models.manifest import read_manifest, write_manifest
+from nodulelab.models.model import Model
 
 
 def model_of(finished, study, name):
@@ -61,21 +61,25 @@ def test_the_command_scores_scans_with_a_row_for_every_nodule(finished, tmp_path
     assert "lies outside" in scored["reason"][0]
     assert "no.nii does not exist" in scored["reason"][1]
     assert_stored_scores(finished, "a", "svm_rbf", scored[2:])
-    assert "the cohort's own files" in launch(tmp_path, "predict", moved, "new.csv", "-o", "new.csv", succeeds=False)
+    assert "not an earlier scores file" in launch(
+        tmp_path, "predict", moved, "new.csv", "-o", "new.csv", succeeds=False
+    )
 
 
 def test_a_missing_mask_is_a_reason_and_unusual_input_is_flagged(finished, tmp_path):
     mask = np.zeros((12, 40, 44), np.uint8)
     mask[5, 17:24, 20:25] = 1
-    save(volume(), tmp_path / "a.nrrd")
+    save(np.where(mask, 30, volume() // 10 - 800).astype(np.int16), tmp_path / "a.nrrd")
     save(mask, tmp_path / "m.nrrd")
     rows = [{"mask": "m.nrrd", "smoking": "pipe"}, point((5, 9, 9)), {"mask": "m.nrrd", "age": "old"}]
+    rows += [{"mask": "m.nrrd", "age": 670}]
     pd.DataFrame([{"patient_id": 1, "image": "a.nrrd", "age": 50, "smoking": "NEVER"} | row for row in rows]).to_csv(
         tmp_path / "t.csv"
     )
     scored = scores(model_of(finished, "b", "joined"), tmp_path / "t.csv", tmp_path)
-    assert scored["score"].notna().tolist() == [True, False, False]
-    assert scored["reason"][1:].tolist() == ["this model needs a mask", "its age is not a number"]
+    assert scored["score"].notna().tolist() == [True, False, False, True]
+    assert scored["flags"].fillna("").str.contains("age 670 is outside").tolist() == [False, False, False, True]
+    assert scored["reason"][1:3].tolist() == ["this model needs a mask", "its age is not a number"]
     assert "smoking has a value that training lacked" in scored["flags"][0]
 
     table = save_patches(tmp_path / "coarse", 2).assign(spacing_mm=[0.8, 0.8, 0.8, 2])
@@ -100,7 +104,7 @@ def test_a_model_folder_names_no_patient(finished):
     [
         ("model.json", lambda data: data[:50], r"model\.json is damaged"),
         ("model.json", lambda data: data.replace(b'"slope"', b'"slop"'), "checksum does not match"),
-        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "format version 9"),
+        ("model.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 9'), "format version 9"),
         ("multichannel-r0f0.safetensors", lambda data: data[:-1] + b"x", r"r0f0\.safetensors is missing or damaged"),
         ("joined.skops", lambda data: data[:100], r"joined\.skops is missing or damaged"),
     ],
@@ -109,13 +113,14 @@ def test_a_damaged_or_newer_model_is_refused_by_name(finished, tmp_path, name, c
     folder = shutil.copytree(model_of(finished, "b", "joined"), tmp_path / "model")
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     with pytest.raises(InputError, match=message):
-        open_model(folder)
+        Model.load(folder)
 
 
 def test_a_classifier_file_that_names_other_code_is_refused(finished, tmp_path):
     folder = shutil.copytree(model_of(finished, "b", "size"), tmp_path / "model")
+    manifest = read_manifest(folder)
     skops.io.dump({"r0f0": shutil.which}, folder / "size.skops")
-    write_manifest(folder, json.loads((folder / "model.json").read_text()))
+    write_manifest(folder, *manifest)
     with pytest.raises(InputError, match=r"cannot be loaded: Untrusted types.*shutil\.which"):
         scores(folder, finished / "other", tmp_path)
 
@@ -139,3 +144,20 @@ def test_a_model_of_format_1_gives_its_stored_scores(tmp_path):
     scored = scores(tmp_path / "joined", fixed_patches(tmp_path / "patches"), tmp_path)
     np.testing.assert_allclose(scored["score"], expected["score"], atol=1e-4)
     assert expected["score"].nunique() == 4
+
+    table = pd.read_csv(tmp_path / "patches/nodules.csv").assign(age=[60, 670, 45, 79])
+    table.to_csv(tmp_path / "patches/nodules.csv", index=False)
+    flags = scores(tmp_path / "joined", tmp_path / "patches", tmp_path)["flags"].fillna("")
+    assert flags.str.contains("age ").tolist() == [False, True, False, False]
+
+
+def test_predict_replaces_only_an_earlier_scores_file(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/model-format-1.zip", tmp_path)
+    model, cohort = tmp_path / "joined", fixed_patches(tmp_path / "patches")
+    scores(model, cohort, tmp_path)
+    scores(model, cohort, tmp_path).assign(pathology="adenocarcinoma").to_csv(tmp_path / "mine.csv", index=False)
+    for target in (model / "model.json", model / "joined.skops", tmp_path / "expected.csv", tmp_path / "mine.csv"):
+        before = target.read_bytes()
+        with pytest.raises(InputError, match="is not an earlier scores file"):
+            predict.main(str(model), str(cohort), str(target), "lps")
+        assert target.read_bytes() == before

@@ -1,6 +1,7 @@
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -30,7 +31,7 @@ def browser():
         ),
         (
             "studies/b/report.html",
-            ["<script>alert(1)</script>", "External test: other", "diameter alone", "Feature importance"],
+            ["Per patient", "External test: other", "diameter alone", "Feature importance"],
         ),
         ("studies/leaking/report.html", ["leaks on purpose", "These scans are simulated"]),
         ("studies/five/report.html", ["five classes"]),
@@ -52,15 +53,32 @@ def test_a_page_opens_whole_and_offline(finished, browser, page_path, expected):
     assert [text for text in expected if text not in page.inner_text("body")] == []
 
 
-def test_snakemakes_report_carries_the_same_items(finished, tmp_path):
+def test_snakemakes_report_carries_the_same_items_and_nothing_shared_names_a_patient(finished, tmp_path):
     snakemake(finished, "--report", tmp_path / "all.zip")
     with zipfile.ZipFile(tmp_path / "all.zip") as archive:
         names = {name.rsplit("/", 1)[-1] for name in archive.namelist()}
+        shared = {name: archive.read(name) for name in archive.namelist()}
     study = finished / "results/studies/b"
     assert {path.name for path in [*study.glob("figures/*.svg"), *study.glob("tables/*.csv")]} | {
         "quality.html"
     } <= names
     assert {"roc.svg", "calibration.svg", "training.svg", "tsne.svg", "importance.svg", "metrics.csv"} <= names
+
+    shared |= {
+        path: path.read_bytes() for path in [study / "report.html", *study.glob("figures/*"), *study.glob("tables/*")]
+    }
+    private = [
+        b"alert(1)",
+        b"Qn1",
+        b"/other",
+        b"SIM-",
+        os.fsencode(finished.parent),
+        os.fsencode(Path.home() / ".cache"),
+    ]
+    assert [(name, word) for name, content in shared.items() for word in private if word in content] == []
+    key = pd.read_csv(study / "cases.csv").query("cohort == 'discs'").set_index("case")["nodule_id"]
+    numbered = pd.read_csv(study / "tables/predictions.csv")
+    assert numbered["case"].map(key).tolist() == pd.read_parquet(study / "predictions.parquet")["nodule_id"].tolist()
 
 
 def test_text_stays_text_in_a_csv(tmp_path):

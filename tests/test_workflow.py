@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from contextlib import contextmanager
 
 import numpy as np
@@ -59,6 +60,14 @@ def test_editing_the_texture_code_reruns_texture_and_no_training(finished):
     assert not jobs.keys() & PIXELS_AND_TRAINING
 
 
+@pytest.mark.parametrize(("reader", "cohorts"), [("lidc", {"scans"}), ("patches", {"discs", "other"})])
+def test_editing_a_reader_reruns_only_its_own_cohorts(finished, reader, cohorts):
+    with edited(finished / f"workflow_scripts/nodulelab/cohorts/{reader}.py", lambda text: f"{text}\n# edited\n"):
+        plan = snakemake(finished, "--dry-run")
+    assert set(re.findall(r"wildcards: cohort=(\w+)", plan)) == cohorts
+    assert "study=a," not in plan
+
+
 def test_a_label_rule_rereads_no_scan(finished):
     with edited(finished / "config.yaml", with_study(4, lambda study: study.update(labels={"rating_3": "drop"}))):
         jobs = planned(finished)
@@ -91,7 +100,11 @@ def test_paper_a_has_268_columns_no_size_baseline_and_no_score_for_a_diverged_ne
     features = study_table(finished, "a", "features/r0f0").filter(regex="^(cnn|glcm|glrlm|size)_")
     assert features.columns.str.split("_").str[0].value_counts().to_dict() == {"cnn": 128, "glcm": 96, "glrlm": 44}
     assert features.notna().all().all()
-    assert set(study_table(finished, "a", "metrics")["model"]) == {"cnn", "cnn-learning_rate_0.001", "svm_rbf"}
+    assert set(study_table(finished, "a", "metrics")["model"]) - {"acquisition"} == {
+        "cnn",
+        "cnn-learning_rate_0.001",
+        "svm_rbf",
+    }
     unscored = json.loads((finished / "results/studies/a/choices.json").read_text())["unscored"]
     assert "diverged" in unscored["cnn-learning_rate_1e+30"]
     cohort = finished / "results/cohorts/candidates"
@@ -101,7 +114,7 @@ def test_paper_a_has_268_columns_no_size_baseline_and_no_score_for_a_diverged_ne
 
 def test_everything_from_the_leaking_protocol_says_so(finished):
     folder = finished / "results/studies/leaking"
-    for path in [*folder.rglob("*.parquet"), *folder.rglob("*.csv")]:
+    for path in [*folder.rglob("*.parquet"), *folder.glob("tables/*.csv")]:
         table = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
         assert (table["protocol"] == "leaking").all(), path
     figures = list(folder.glob("figures/*.svg"))
@@ -117,9 +130,13 @@ def test_each_method_runs_on_each_kind_of_cohort(finished):
         "best": {"best", "pretrained", "compact", "radiomics", "size"},
         "best_on_points": {"best", "three_views"},
     }
-    assert {study: set(study_table(finished, study, "metrics")["model"]) for study in expected} == expected
+    assert {
+        study: set(study_table(finished, study, "metrics")["model"]) - {"acquisition"} for study in expected
+    } == expected
     needs = json.loads((finished / "results/studies/best_on_points/models/best/model.json").read_text())["needs"]
     assert needs == {"masks": False, "volumes": True, "size": False, "columns": []}
+    # Only radiomics would use these cubes, and it has no masks to work on.
+    assert len(np.load(finished / "results/cohorts/candidates/crops/volume-16px-1mm/0.npz")["image"]) == 0
 
 
 def test_five_classes_and_the_external_test(finished):
@@ -211,3 +228,4 @@ def test_fewer_shards_leave_no_stale_features(tmp_path):
         write_config(tmp_path, {"c": {"format": "patches", "path": "c", "shards": shards}}, study)
         launch(tmp_path, "run", "texture")
         assert len(pd.read_parquet(next(tmp_path.glob("results/cohorts/c/features/*/glrlm-*")))) == 10
+        assert len(list(tmp_path.glob("results/cohorts/c/crops/*/*.npz"))) == shards

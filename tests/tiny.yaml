@@ -48,6 +48,7 @@ studies:
     balance: {copies: [mirror]}
     crop: {view: volume, size_px: 32, spacing_mm: 1.5}
     features: {rim: {kind: radiomics, rim_mm: 3, classes: [firstorder]}}
+    networks: {cubes: {architecture: compact_3d, maps: 2, input_px: 16, epochs: 2, batch_size: 16}}
     models: {logistic: {classifier: logistic, features: [rim]}}
   - name: best
     cohort: discs

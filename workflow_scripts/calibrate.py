@@ -1,3 +1,4 @@
+from nodulelab.evaluation.existing import unchanged
 from nodulelab.evaluation.predictions import gather
 from nodulelab.evaluation.stored import stored_outcomes
 from nodulelab.planning.study import Study
@@ -11,6 +12,6 @@ with job(snakemake):
     predictions, choices = gather(stored_outcomes(study), eligible, study.positive_share, study.primary)
     for name, reason in choices["unscored"].items():
         log.info("%s is not scored: %s", name, reason)
-    leaks = study.split.leaks
+    predictions, leaks = unchanged(predictions, study), study.split.leaks
     write_table(predictions if leaks else predictions.drop(columns="copy"), snakemake.output.predictions, leaks)
     write_json(snakemake.output.choices, choices)

@@ -82,11 +82,10 @@ def with_parts(selection: pd.DataFrame, split: Split) -> pd.DataFrame:
     parts = _parts(taken, split, split.column)
     straddles = parts.notna() & (parts != _homes(taken["patient_id"], parts, split))
     count = taken["patient_id"][straddles].nunique()
+    patients = f"{count:,} patient{'s' * (count != 1)}"
     reasons = selection["reason"].astype(object)
     reasons[parts.index[parts.isna()]] = f"no {split.column}"
-    reasons[parts.index[straddles]] = (
-        f"patient stays in another part of the split ({count:,} patient{'s' * (count != 1)})"
-    )
+    reasons[parts.index[straddles]] = f"patient stays in another part of the split ({patients})"
     table = selection.assign(reason=reasons, part=parts)
     stop_on(_one_class_problems(table[reasons.isna()], split))
     return table
