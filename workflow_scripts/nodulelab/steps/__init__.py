@@ -1,0 +1,1 @@
+"""What a model fits before its classifier: filters, selections and harmonisation."""
