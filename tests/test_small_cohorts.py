@@ -147,3 +147,10 @@ def test_a_tiny_cohort_with_thousands_of_columns_raises_no_false_alarm():
     labels = np.arange(40) % 2
     separated = patients(labels).assign(strong=labels + rng.random(40), copy=labels)
     assert len(giveaways(separated, ["strong", "copy"])) == 1
+
+
+def test_a_leaking_study_in_which_every_patient_is_in_every_part_is_evaluated():
+    labels = np.arange(400) % 2
+    cohort = Cohort(patients(labels, np.arange(400) % 4), {"m": np.random.default_rng(0).normal(labels)[:, None]})
+    metrics = run(cohort, LEARNERS["ridge"], protocol="leaking", repeats=2)[1]
+    assert metrics.eval("0 <= low < value < high <= 1").all()

@@ -60,7 +60,8 @@ def overlap_covariance(scores: Mapping[str, pd.DataFrame]) -> Covariance:
         for key in (["repeat", "fold"], ["nodule_id", "copy"], ["repeat", "fold", "patient_id"])
     )
     patients, repeats = table["patient_id"].nunique(), table["repeat"].nunique()
-    untested = 1 - _share(table, TEST, patients)
+    # Under the leaking protocol, every patient may have a row in every part.
+    untested = max(1 - _share(table, TEST, patients), 1 / patients)
     # How often two patients swap roles: between repeats, and between the folds of one repeat if it has several.
     swapped = untested * (1 - 1 / repeats) + (table["fold"].nunique() > 1) / repeats
     # Fits that have most of their patients in common show only the rest of what training adds.
@@ -68,7 +69,7 @@ def overlap_covariance(scores: Mapping[str, pd.DataFrame]) -> Covariance:
     ends, deviations = np.cumsum([len(rows) for rows in scores.values()]), []
     for rows, own in zip(scores.values(), np.split(np.arange(len(table)), ends[:-1]), strict=True):
         # Validation patients train a nested model, where they are all who are untested, but never a network.
-        validated = _share(rows, VALIDATION, patients) / untested
+        validated = min(_share(rows, VALIDATION, patients) / untested, 1)
         apart = _disagreement(rows, fits[own], nodules[own]) * np.sqrt(scale * max(validated, 1 - validated))
         # A patient's nodules err together, so they are summed before they are squared.
         deviations.append(np.bincount(cells[own], apart, cells.max() + 1))
