@@ -14,4 +14,6 @@ with job(snakemake):
     pictures = Pictures.from_files(architecture(params.network), params.files)
     start = Path(snakemake.input.start[0]) if snakemake.input.start else None
     folder = Path(snakemake.output.summary).parent
-    fit_network(pictures, read_fold(snakemake.input.samples, *fold), fold, params.seed, device, start, folder)
+    fit_network(
+        pictures, read_fold(snakemake.input.samples, *fold), fold, params.seed, device, start, folder, params.leaks
+    )

@@ -5,18 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nodulelab.networks.devices import Device, gpu_memory_explained, prepare_device
+from nodulelab.networks.devices import Device, gpu_memory_explained
 from nodulelab.networks.network import Network
 from nodulelab.networks.outcome import HISTORY, SCORES, WEIGHTS, Outcome
 from nodulelab.networks.pictures import Images, Pictures
 from nodulelab.networks.trainer import train
-from nodulelab.networks.trial import try_architecture
 from nodulelab.runtime.job import log
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.scores import raw_table
 from nodulelab.sampling.splits import TEST, VALIDATION
-
-__all__ = ["Device", "Pictures", "fit_network", "prepare_device", "run_network", "try_architecture"]
+from nodulelab.storage.files import write_table
 
 
 def run_network(
@@ -31,7 +29,14 @@ def run_network(
 
 
 def fit_network(
-    pictures: Pictures, samples: pd.DataFrame, fold: Fold, seed: int, device: Device, start: Path | None, folder: Path
+    pictures: Pictures,
+    samples: pd.DataFrame,
+    fold: Fold,
+    seed: int,
+    device: Device,
+    start: Path | None,
+    folder: Path,
+    leaks: bool = False,
 ) -> None:
     """Trains on a fold's samples, scores its validation and test rows, and writes the four files of `folder`.
 
@@ -59,6 +64,6 @@ def fit_network(
     else:
         # From the file, so that these are the scores that an exported model gives.
         scores = raw_table(held, run_network(folder / WEIGHTS, pictures, held, "unit", device)[1])
-    scores.to_parquet(folder / SCORES)
-    trained.history.assign(repeat=fold.repeat, fold=fold.number).to_parquet(folder / HISTORY)
+    write_table(scores, folder / SCORES, leaks)
+    write_table(trained.history.assign(repeat=fold.repeat, fold=fold.number), folder / HISTORY, leaks)
     Outcome(trained.validation_score, trained.epoch, trained.diverged, device.place.type, device.why_cpu).write(folder)

@@ -75,9 +75,8 @@ def with_parts(selection: pd.DataFrame, split: Split) -> pd.DataFrame:
     if split.column is None:
         return selection
     if split.column not in selection:
-        raise InputError(
-            f"split.column: the cohort has no column '{split.column}'. {suggestion(split.column, list(selection)[:200])}"
-        )
+        advice = suggestion(split.column, list(selection)[:200])
+        raise InputError(f"split.column: the cohort has no column '{split.column}'. {advice}")
     taken = selection[selection["reason"].isna()]
     parts = _parts(taken, split, split.column)
     straddles = parts.notna() & (parts != _homes(taken["patient_id"], parts, split))
