@@ -6,12 +6,13 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from benchmarks.hospital import hospital
 from benchmarks.learning import sweep, training
 from benchmarks.scale import planning, scale
 from benchmarks.stages import stages
 from benchmarks.studies import papers, presets
 
-PARTS = {part.__name__: part for part in (papers, training, stages, sweep, presets, scale, planning)}
+PARTS = {part.__name__: part for part in (hospital, papers, training, stages, sweep, presets, scale, planning)}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or PARTS:

@@ -12,8 +12,9 @@ import torch
 
 from benchmarks.baseline import networks, stages
 from benchmarks.common import INTERFACES, configure, execute, header, preset, ratio, row
-from nodulelab.classifiers.search import fit_fold
-from nodulelab.features.tables import read_features
+from nodulelab.classifiers.search import fit_validated
+from nodulelab.evaluation.settings import BASELINES
+import pandas as pd
 from nodulelab.imaging.crops import ORIGINAL, Crops
 from nodulelab.networks import devices, precision, trainer
 from nodulelab.networks.pictures import Images, Pictures
@@ -98,16 +99,17 @@ def sweep(data: Path, scratch: Path) -> None:
     execute(folder, *INTERFACES["nodulelab"], "concatenate")
     times: dict[str, np.ndarray] = {}
     agreed: dict[str, list[bool]] = {}
-    for name, model in preset("texture_svm")["models"].items():
-        if name == "size":
+    for name, model in preset("texture_svm").models.items():
+        if name in BASELINES:
             continue
-        table, columns = read_features(folder / "results/studies/s/features/r0f0.parquet", model["features"])
+        table = pd.read_parquet(folder / "results/studies/s/features/r0f0.parquet")
+        columns = [column for prefix in model.features for column in table if column.startswith(f"{prefix}_")]
         start = time.perf_counter()
         arrays = (table[columns].to_numpy(float), table["label"].to_numpy(), table["role"].to_numpy())
         theirs, middle = stages.search(*arrays, model, 1)[1], time.perf_counter()
-        ours = fit_fold(table, columns, model, 0).search.query("chosen")["settings"].item()
+        ours = fit_validated(table, columns, model, 0).search.query("chosen")["settings"].item()
         spent = np.array([middle - start, time.perf_counter() - middle])
-        for key in (f"`{model['classifier']}`", "All"):
+        for key in (f"`{model.name}`", "All"):
             times[key] = times.get(key, np.zeros(2)) + spent
             agreed.setdefault(key, []).append(json.loads(ours) == theirs)
     header("Sweep", "GridSearchCV", "nodulelab", "Ratio", "Same choice")

@@ -1,8 +1,9 @@
-# The studies behind docs/results.md. Start from a folder where data/ holds the three cohorts.
+# The studies behind docs/results.md. Start from a folder where data/ holds the four cohorts.
 cohorts:
   candidates: {format: patches, path: data/luna16-patches}
   ratings: {format: patches, path: data/lidc-patches}
   volumes: {format: table, path: data/lidc-volumes/nodules.csv}
+  stacks: {format: table, path: data/lidc-stacks/nodules.csv}
 studies:
   - {name: a, cohort: candidates, preset: texture_svm}
   - {name: a_full, cohort: candidates, preset: texture_svm_full}
@@ -15,4 +16,5 @@ studies:
   - {name: b_comparisons, cohort: ratings, preset: multichannel_cnn_comparisons}
   - {name: b_comparisons_3d, cohort: volumes, preset: multichannel_cnn_comparisons}
   - {name: radiomics_2d, cohort: ratings, preset: radiomics}
+  - {name: cubes, cohort: stacks, preset: cubes}
   - {name: radiomics_3d, cohort: volumes, preset: radiomics}

@@ -35,6 +35,7 @@ rule classify_model:
         scores=CLASSIFIER.path("scores"),
         search=CLASSIFIER.path("search"),
         final_scores=CLASSIFIER.path("final_scores"),
+        kept=CLASSIFIER.path("kept"),
         fits=CLASSIFIER.fits,
         final_fit=CLASSIFIER.final_fit,
     log:

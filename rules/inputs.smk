@@ -117,7 +117,7 @@ def model_of(wildcards):
 
 
 def model_inputs(wildcards):
-    return plan.inputs(study_of(wildcards), model_of(wildcards).features)
+    return plan.inputs(study_of(wildcards), model_of(wildcards).features, model_of(wildcards).needs_repeats)
 
 
 def every_input(wildcards):
@@ -135,7 +135,7 @@ def set_files(inputs):
         embeddings = (
             expand(pattern, network=networks, **wildcards) if own_fold else each_fold(study, pattern, network=networks)
         )
-        return [*embeddings, *flatten(list(wanted.files.values()))]
+        return [*embeddings, *flatten([*wanted.files.values(), *wanted.repeats.values()])]
 
     return files
 
@@ -164,7 +164,7 @@ def report_inputs(wildcards):
     ]
     return [
         *expand(own, cohort=study.cohort, **wildcards),
-        *classifier_files("search")(wildcards),
+        *classifier_files("search", "kept")(wildcards),
         *training_files(study),
         *training_files(study, "history"),
         *sorted({file for method in study.image_methods for file in plan.crop_files(study, method.crop)}),

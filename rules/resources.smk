@@ -50,6 +50,10 @@ def feature_cost(wildcards, input, threads):
     return costs.of_features(size, cached(wildcards).method, 1 + len(cached(wildcards).copies))
 
 
+def repeats_cost(wildcards, input, threads):
+    return costs.of_features(cohort_size(wildcards.cohort, in_shards=True), cached(wildcards).method, copies=5)
+
+
 def training_cost(wildcards, input, threads):
     study = study_of(wildcards)
     return costs.of_network(cohort_size(study.cohort), network_of(wildcards), 1 + len(study.balance.copies), GPUS, True)
@@ -84,4 +88,5 @@ def training_priority(wildcards):
 
 
 def search_priority(wildcards):
-    return model_of(wildcards).slowness
+    """A model with steps goes before any network, so that a filter which leaves no feature stops the run early."""
+    return 10 if model_of(wildcards).steps else model_of(wildcards).slowness

@@ -8,6 +8,7 @@ rule texture_shard:
         copies=COHORT.features_of_copies("{crop}", "{key}", "{shard}"),
     log:
         "results/logs/texture/{cohort}/{crop}/{key}/{shard}.log",
+    priority: 15
     conda:
         "../envs/main.yaml"
     threads: 1
@@ -19,6 +20,28 @@ rule texture_shard:
         code=code_of("texture", lambda wildcards: [cached(wildcards).method]),
     script:
         "../workflow_scripts/texture.py"
+
+
+rule repeats_shard:
+    """The same features under each reader's mask, or else under perturbed masks."""
+    input:
+        crops=rules.crop_shard.output.crops,
+        locations=rules.read_cohort.output.locations,
+    output:
+        table=COHORT.repeats("{crop}", "{key}", "{shard}"),
+    log:
+        "results/logs/repeats/{cohort}/{crop}/{key}/{shard}.log",
+    priority: 15
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(repeats_cost),
+    params:
+        settings=lambda wildcards: cached(wildcards).method.dump(),
+        code=code_of("repeats", lambda wildcards: [cached(wildcards).method]),
+    script:
+        "../workflow_scripts/repeats.py"
 
 
 rule channels_shard:

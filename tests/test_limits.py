@@ -19,7 +19,7 @@ from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards import limits
 from nodulelab.guards.errors import InputError
-from nodulelab.sampling.requirements import size_problems
+from nodulelab.features.requirements import size_problems
 from test_config import study
 
 CAPPED = """

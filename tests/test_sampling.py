@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nodulelab.guards.errors import InputError
 from nodulelab.sampling.labels import select, size_is_known, taken
 from nodulelab.sampling.ratings import rating_targets, with_ratings
-from nodulelab.sampling.requirements import external_problems, unmet_needs
+from nodulelab.features.requirements import external_problems, unmet_needs
 from nodulelab.sampling.splits import make_splits, repeats_for
 
 RULE = {"statistic": "mean", "min_readers": 1, "rating_3": "benign", "classes": 2, "diameter_mm": None}

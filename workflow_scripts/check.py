@@ -1,5 +1,5 @@
 from nodulelab.runtime.job import job
-from nodulelab.sampling.requirements import Table, check_study
+from nodulelab.features.requirements import Table, check_study
 from nodulelab.sampling.settings import Labels, Needs
 from nodulelab.storage.files import write_json
 from nodulelab.storage.layout import CohortFiles

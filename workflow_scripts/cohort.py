@@ -3,7 +3,7 @@ from pathlib import Path
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.settings import cohort_format
 from nodulelab.runtime.job import job, log
-from nodulelab.sampling.requirements import Table, usable_columns
+from nodulelab.features.requirements import Table, usable_columns
 from nodulelab.storage.files import write_json
 from nodulelab.storage.fingerprints import Reading
 from nodulelab.storage.layout import CohortFiles

@@ -1,8 +1,7 @@
 import pandas as pd
 
 from nodulelab.classifiers.settings import classifier
-from nodulelab.classifiers.storage import load_fits
-from nodulelab.classifiers.trust import also_trusted
+from nodulelab.classifiers.storage import load_learners
 from nodulelab.evaluation.importance import importance
 from nodulelab.features.sets import StoredFeatures
 from nodulelab.features.settings import Inputs
@@ -24,10 +23,10 @@ with job(snakemake):
             ),
         )
         features = StoredFeatures(Inputs(**params.inputs[model]))
-        fits = load_fits(
-            files.classifier(model).fits, also_trusted(files.classifier(model).fits, classifier(params.models[model]))
-        )
-        for fold in (fold for fold in files.folds if fold.name in fits):
-            found = importance(fits[fold.name]["pipeline"], *features.table(fold), params.seed)
-            losses.append(found.assign(model=model, fold=fold.name))
+        settings = classifier(params.models[model])
+        learners = load_learners(files.classifier(model).fits, settings)
+        for fold in (fold for fold in files.folds if fold.name in learners):
+            table = features.table(fold)[0]
+            batches = features.cohort_columns(table, settings.needed_columns)
+            losses.append(importance(learners[fold.name], table, params.seed, batches).assign(model=model, fold=fold.name))
     write_table(pd.concat(losses or [pd.DataFrame()], ignore_index=True), snakemake.output.importance, params.leaks)

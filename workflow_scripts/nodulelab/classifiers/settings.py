@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 from nodulelab.methods import code
 from nodulelab.methods.method import Method, UsersMethod, one_of
 from nodulelab.methods.settings import Count, Positive, Settings, plain
+from nodulelab.steps.settings import AnyStep
 
 # The name of the fit on all development patients, beside the folds' names.
 ALL_PATIENTS = "all"
@@ -33,6 +34,20 @@ class Classifier(Method):
     as `package.Class` or `mine.py:Class`."""
     features: Annotated[list[str], Field(min_length=1), AfterValidator(lambda names: list(dict.fromkeys(names)))]
     """Feature sets, networks, or `size`."""
+    steps: list[AnyStep] = []
+    """What is fitted before the classifier, in order; see [steps](steps.md)."""
+
+    @property
+    def needed_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for step in self.steps for column in step.needed_columns))
+
+    @property
+    def needs_repeats(self) -> bool:
+        return any(step.needs_repeats for step in self.steps)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return (self.reference, *(step.reference for step in self.steps))
 
     @property
     def sweep(self) -> Callable[..., Any]:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from nodulelab.features.settings import Inputs, TableFeatures
 from nodulelab.features.tables import concatenate, has_features, named, stored_table, table_features
+from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.labels import size_is_known
 from nodulelab.storage.files import read_json
@@ -19,20 +21,51 @@ class StoredFeatures:
         self.samples = self.study.read("samples").drop(columns="protocol", errors="ignore")
 
     @cached_property
+    def _nodules(self) -> pd.DataFrame:
+        return CohortFiles.named(self.inputs.cohort).read("nodules")
+
+    @cached_property
+    def _own_columns(self) -> list[str]:
+        own = read_json(CohortFiles.named(self.inputs.cohort).summary)["own_columns"]
+        return [name for name in own if name not in self.inputs.withheld]
+
+    @cached_property
+    def _repeats(self) -> pd.DataFrame:
+        """By nodule and outline."""
+        tables = []
+        for name, paths in self.inputs.repeats.items():
+            table = stored_table(paths).set_index(["nodule_id", "outline"]).drop(columns="copy")
+            tables.append(named(table, name, self.inputs.features[name]))
+        return pd.concat(tables, axis=1) if tables else pd.DataFrame()
+
+    def cohort_columns(self, table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+        """Some of the cohort's columns, for the rows of a table."""
+        return table[["nodule_id"]].merge(self._nodules[["nodule_id", *names]], how="left")[list(names)]
+
+    def repeats(self, table: pd.DataFrame, columns: Sequence[str]) -> np.ndarray | None:
+        """Rows x outlines x columns. A copy has none, or its nodule would count twice."""
+        if self._repeats.empty:
+            return None
+        outlines = self._repeats.index.unique("outline").sort_values()
+        ids = table["nodule_id"].where(table["copy"] == ORIGINAL, "")
+        wanted = pd.MultiIndex.from_product([ids, outlines])
+        return self._repeats.reindex(index=wanted, columns=list(columns)).to_numpy(float).reshape(len(ids), len(outlines), -1)
+
+    @cached_property
     def _sets(self) -> dict[str, pd.DataFrame]:
         """Those that are the same in every fold. One that the cohort cannot give has no columns."""
-        cohort = CohortFiles.named(self.inputs.cohort)
-        nodules, own_columns = cohort.read("nodules"), read_json(cohort.summary)["own_columns"]
+        nodules = self._nodules
         labels = self.study.selection.dropna(subset="label").query("reason.isna()")[["nodule_id", "label"]]
         sizes = size_is_known(labels.merge(nodules[["nodule_id", "diameter_mm"]]))
         sets = {}
         for name, entry in self.inputs.features.items():
+            entry = entry.for_cohort(self._own_columns) if isinstance(entry, TableFeatures) else entry
             if not isinstance(entry, TableFeatures):
                 table = stored_table(self.inputs.files[name])
             elif entry.needs_sizes and not sizes:
                 table = nodules[["nodule_id"]]
             else:
-                table = table_features(nodules, entry.for_cohort(own_columns))
+                table = table_features(nodules, entry)
             sets[name] = named(table, name, entry)
         return sets
 

@@ -216,3 +216,5 @@ class Inputs(Settings):
     names: list[str]
     features: dict[str, AnyFeatureSet]
     files: dict[str, list[str]]
+    repeats: dict[str, list[str]]
+    withheld: list[str]

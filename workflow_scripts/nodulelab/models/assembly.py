@@ -139,7 +139,7 @@ class Assembly:
             inputs=study.inputs_of(name), classifier=f"{name}.skops", settings=self._portable(study.models[name])
         )
 
-    def _needs(self, features: Mapping[str, FeatureSet], fits: Mapping[str, Fit]) -> Needs:
+    def _needs(self, features: Mapping[str, FeatureSet], fits: Mapping[str, Fit], batches: list[str]) -> Needs:
         facts = Facts.model_validate(read_json(self.finished.files.checks))
         methods = [*features.values(), *(stored.settings for fit in fits.values() for stored in fit.networks.values())]
         images = [method for method in methods if isinstance(method, ImageMethod)]
@@ -148,7 +148,7 @@ class Assembly:
             masks=facts.masks and any(method.uses_masks for method in images),
             volumes=facts.volumes and any(method.crop.view != "axial" for method in images),
             size=any(entry.needs_sizes for entry in tables),
-            columns=list(dict.fromkeys(column for entry in tables for column in entry.needed_columns)),
+            columns=list(dict.fromkeys([*(column for entry in tables for column in entry.needed_columns), *batches])),
         )
 
     def manifest(self, name: str) -> Manifest:
@@ -156,14 +156,16 @@ class Assembly:
         finished, study, fitted = self.finished, self.finished.study, self.finished.fitted_as(name)
         members = list(next(iter(finished.choices["models"][fitted]["folds"].values())).get("weights", [fitted]))
         fits = self._fits(fitted, members)
+        own_columns = [column for column in finished.cohort["own_columns"] if column not in study.withheld_columns]
         features = {
-            key: entry.for_cohort(finished.cohort["own_columns"])
+            key: entry.for_cohort(own_columns)
             if isinstance(entry, TableFeatures)
             else self._portable(entry)
             for member in members
             for key, entry in study.features_of(member).items()
         }
-        needs = self._needs(features, fits)
+        batches = [column for member in members if member in study.models for column in study.models[member].needed_columns]
+        needs = self._needs(features, fits, batches)
         texts = finished.nodules[needs.columns].select_dtypes(exclude="number")
         thresholds = [fit.calibration["threshold"] for fit in fits.values() if fit.calibration]
         return Manifest(

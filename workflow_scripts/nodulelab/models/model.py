@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from nodulelab.models import eligibility
 from nodulelab.models.assembly import CODE, Assembly, FinishedStudy
 from nodulelab.models.manifest import Fit, Manifest, read_manifest, write_manifest
 from nodulelab.models.measurements import Measurements
+
+if TYPE_CHECKING:
+    from nodulelab.classifiers.learner import Learner
 
 # A batch's crops stay in memory while it is scored.
 BATCH_NODULES = 1000
@@ -61,18 +64,17 @@ class Model:
         return cls(manifest, {name: folder / name for name in names}, folder / CODE)
 
     @cached_property
-    def _classifiers(self) -> dict[str, Any]:
-        """The fitted pipelines and their columns, by member and fit."""
+    def _learners(self) -> dict[str, dict[str, "Learner"]]:
+        """By member and fit. scikit-learn is imported only for a model that has any."""
         fits = {}
         for name, member in self.manifest.members.items():
             if member.classifier:
-                from nodulelab.classifiers.storage import load_fits
-                from nodulelab.classifiers.trust import also_trusted
+                from nodulelab.classifiers.storage import load_learners
 
                 path = self.files[member.classifier]
                 try:
                     with code.loading_from(self.home):
-                        fits[name] = load_fits(path, also_trusted(path, member.settings))
+                        fits[name] = load_learners(path, member.settings)
                 except InputError:
                     raise
                 except Exception as error:  # skops passes on whatever the stored classes raise
@@ -84,9 +86,9 @@ class Model:
         if self.manifest.column_ranges is not None:
             return self.manifest.column_ranges
         ranges = {}
-        for fit in (next(iter(fits.values())) for fits in self._classifiers.values()):
-            scaler = fit["pipeline"]["standardscaler"]
-            spread = dict(zip(fit["columns"], zip(scaler.mean_, DEVIATIONS * scaler.scale_, strict=True), strict=True))
+        for fit in (next(iter(fits.values())) for fits in self._learners.values()):
+            scaler = fit.pipeline["standardscaler"]
+            spread = dict(zip(fit.columns, zip(scaler.mean_, DEVIATIONS * scaler.scale_, strict=True), strict=True))
             for key, entry in self.manifest.features.items():
                 for column in entry.needed_columns if isinstance(entry, TableFeatures) else ():
                     if f"{key}_{column}" in spread:
@@ -100,9 +102,11 @@ class Model:
 
     def flags(self, nodules: pd.DataFrame) -> pd.Series:
         """How each nodule is unlike the training data."""
-        return eligibility.flags(
-            self.manifest, eligibility.as_in_training(self.manifest, nodules), self._column_ranges()
-        )
+        nodules = eligibility.as_in_training(self.manifest, nodules)
+        found = [eligibility.flags(self.manifest, nodules, self._column_ranges())]
+        chains = (next(iter(fits.values())).chain for fits in self._learners.values() if len(nodules))
+        found += [chain.unseen(nodules) for chain in chains if chain]
+        return pd.Series(["; ".join(filter(None, row)) for row in zip(*found, strict=True)], nodules.index, dtype=object)
 
     def _network(self, name: str, fit: Fit, measured: Measurements) -> tuple[pd.DataFrame, np.ndarray]:
         stored = fit.networks[name]
@@ -118,17 +122,15 @@ class Model:
 
     def _raw(self, member: str, fold: str, nodules: pd.DataFrame, measured: Measurements) -> np.ndarray:
         fit = self.manifest.folds[fold]
-        if member not in self._classifiers:
+        if member not in self._learners:
             return self._network(member, fit, measured)[1]
-        from nodulelab.classifiers.catalogue import raw_scores
-
         sets = {name: self._input(name, fit, nodules, measured) for name in self.manifest.members[member].inputs}
-        stored, table = self._classifiers[member][fold], concatenate(measured.samples, sets)[0]
+        learner, table = self._learners[member][fold], concatenate(measured.samples, sets)[0]
         # A category that none of these nodules has is zero for all of them; any other absent feature is missing.
-        zeros = [column for column in stored["columns"] if column not in table and "=" in column]
-        features = table.reindex(columns=stored["columns"])
+        zeros = [column for column in learner.columns if column not in table and "=" in column]
+        features = table.reindex(columns=learner.columns)
         features[zeros] = 0.0
-        return raw_scores(stored["pipeline"], features.to_numpy(float))
+        return learner.raw_scores(features.to_numpy(float), nodules)
 
     def features(self, nodules: pd.DataFrame, measured: Measurements) -> pd.DataFrame:
         """Its feature sets side by side. Embeddings differ from fit to fit, and are not among them."""

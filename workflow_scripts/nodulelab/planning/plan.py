@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nodulelab.features.settings import Channel, ImageFeatures, Inputs
+from nodulelab.features.settings import Channel, ImageFeatures, Inputs, TableFeatures
 from nodulelab.guards.errors import stop_on
 from nodulelab.imaging.settings import Crop
 from nodulelab.methods import code
@@ -79,10 +79,24 @@ class Plan:
             if isinstance(entry, ImageFeatures)
         }
 
-    def inputs(self, study: Study, names: list[str]) -> Inputs:
-        files = {name: paths for name, paths in self.feature_files(study).items() if name in names}
+    def inputs(self, study: Study, names: list[str], repeated: bool = False) -> Inputs:
+        """With `repeated`, also the measurements on further outlines, of the sets that look at a mask."""
         features = {name: study.features[name] for name in names if name not in study.networks}
-        return Inputs(study=study.name, cohort=study.cohort, names=names, features=features, files=files)
+        masked = {name: each for name, each in features.items() if isinstance(each, ImageFeatures) and each.uses_masks}
+        path, shards = CohortFiles.named(study.cohort).repeats, self.shards[study.cohort]
+        return Inputs(
+            study=study.name,
+            cohort=study.cohort,
+            names=names,
+            features=features,
+            files={name: paths for name, paths in self.feature_files(study).items() if name in names},
+            repeats={
+                name: [str(path(entry.crop.name, Cached.of(study, entry).key, shard)) for shard in shards]
+                for name, entry in masked.items()
+                if repeated
+            },
+            withheld=study.withheld_columns if any(isinstance(each, TableFeatures) and each.takes_all_columns for each in features.values()) else [],
+        )
 
     def picture_files(self, study: Study, network: Architecture) -> dict[str, list[str]]:
         """What a network looks at: its crops, and each further channel's maps."""

@@ -40,7 +40,7 @@ def merged(base: Any, override: Any) -> Any:
     # Another kind of entry has other settings, so those of the old kind do not carry over.
     for key in ("architecture", "kind", "classifier"):
         if key in base and override.get(key, base[key]) != base[key]:
-            base = {name: value for name, value in base.items() if name == "features"}
+            base = {name: value for name, value in base.items() if name in ("features", "steps")}
     return {**base, **{key: merged(base.get(key), value) for key, value in override.items()}}
 
 

@@ -11,6 +11,8 @@ from nodulelab.methods.method import Method, UsersMethod
 from nodulelab.methods.settings import Settings, forms, plain
 from nodulelab.networks.settings import ARCHITECTURES, Architecture, Training
 from nodulelab.planning.study import Shared, Study
+from nodulelab.steps.settings import STEPS, Step
+from nodulelab.features.clinical_settings import ClinicalModel, ExistingScore
 
 INTRODUCTION = """# Settings
 
@@ -88,6 +90,11 @@ def reference() -> str:
         *_family("A network", Architecture, ARCHITECTURES, Training.model_fields),
         "\nA network also takes every key of `training`, and its own win over the study's.",
         *_family("A model", Classifier, CLASSIFIERS),
+        *_family("A step", Step, STEPS),
+        HEAD.format("A score"),
+        *_rows(ExistingScore),
+        "| **In place of these** | | |",
+        *_rows(ClinicalModel),
     ]
     return "\n".join(lines)
 

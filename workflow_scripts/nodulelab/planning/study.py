@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from nodulelab.classifiers.settings import AnyClassifier, Classifier, Tuning
 from nodulelab.evaluation.settings import Evaluation
-from nodulelab.features.clinical_settings import AnyScore
+from nodulelab.features.clinical_settings import AnyScore, ExistingScore
 from nodulelab.features.settings import AnyFeatureSet, FeatureSet, ImageFeatures, TableFeatures
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods.method import Method
@@ -163,6 +163,16 @@ class Study(Settings):
         return {name: entry for name, entry in self.used_features.items() if isinstance(entry, TableFeatures)}
 
     @property
+    def batch_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for model in self.models.values() for column in model.needed_columns))
+
+    @property
+    def withheld_columns(self) -> list[str]:
+        """Not among "all columns": those that label, split or harmonise the nodules, and existing scores."""
+        scores = [score.column for score in self.scores.values() if isinstance(score, ExistingScore)]
+        return [*filter(None, [self.labels.column, self.split.column]), *self.batch_columns, *scores]
+
+    @property
     def needs(self) -> Needs:
         """A baseline, and a stack's member, are left out where the cohort lacks what they need. Other models stop."""
         optional = {*BASELINES, *(member for members in self.stacks.values() for member in members)}
@@ -174,6 +184,9 @@ class Study(Settings):
         return Needs(
             columns=list(dict.fromkeys(column for entry in tables for column in entry.needed_columns)),
             all_columns=any(entry.takes_all_columns for entry in tables),
+            withheld=self.withheld_columns,
+            batches=self.batch_columns,
+            scores=self.scores,
             masks="required" if must else "optional" if any(each.uses_masks for each in self.image_methods) else None,
             size=any(isinstance(entry, TableFeatures) and entry.needs_sizes for entry in required),
             pairwise=any(model.pairwise for model in self.models.values()),

@@ -15,7 +15,7 @@ FOLD = "r[0-9]*f*[0-9]"
 WORKING_FILES = (
     *(
         f"classifiers/*/{name}"
-        for name in ("scores.parquet", "search.parquet", "final_scores.parquet", "fits.skops", "final.skops")
+        for name in ("scores.parquet", "search.parquet", "final_scores.parquet", "kept.parquet", "fits.skops", "final.skops")
     ),
     *(
         f"networks/*/{FOLD}/{name}"

@@ -15,7 +15,9 @@ def _listed(settings: Mapping[str, Any], skip: tuple[str, ...] = ()) -> str:
         if isinstance(value, Mapping) and value.keys() == Crop.model_fields.keys():
             spacing = f"{value['spacing_mm']} mm" if value["spacing_mm"] else "native spacing"
             return f"{value['view']} {value['size_px']} px at {spacing}"
-        return "/".join(map(str, value)) if isinstance(value, list) else str(value)
+        if isinstance(value, Mapping):
+            return f"({_listed(value)})"
+        return "/".join(map(text, value)) if isinstance(value, list) else str(value)
 
     return ", ".join(
         f"{key} {text(value)}" for key, value in settings.items() if key not in skip and value not in (None, [])

@@ -34,6 +34,7 @@ METRIC_NAMES = {
 PRIVATE_TABLES = ("nodules", "excluded", "locations")
 PUBLISHED = ("figures", "tables")
 ERRORS_PER_CLASS = 6
+SHOWN_FEATURES = 20
 
 
 def _figures(results: Results) -> dict[str, Figure]:
@@ -83,6 +84,11 @@ def _errors(results: Results) -> list[dict[str, str]]:
         [f"class {row.label}, scored {row.score:.3f}" for row in worst.itertuples()], worst.index, dtype=str
     )
     return pictures(captions, results.tables["locations"])
+
+
+def _most_kept(kept: pd.DataFrame) -> dict[Any, Any]:
+    models = kept[kept["kept"] > 0].groupby("model", sort=False) if len(kept) else []
+    return {model: rows.head(SHOWN_FEATURES).to_dict("records") for model, rows in models}
 
 
 def _by_model(metrics: pd.DataFrame) -> dict[Any, Any]:
@@ -149,6 +155,7 @@ def write_report(results: Results) -> None:
         unscored=[f"{name} is not scored: {reason}." for name, reason in results.choices["unscored"].items()],
         comparisons=results.comparisons().to_dict("records"),
         externals=externals,
+        kept=_most_kept(tables["kept"]),
         patient_metrics=_by_model(tables["patient_metrics"]) if several_each else {},
         subgroups=_subgroups(results, compared),
         subgroup_models=compared,

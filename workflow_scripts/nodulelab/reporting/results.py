@@ -60,6 +60,7 @@ class Results:
         histories = [(name, files.network(name, fold) / HISTORY) for fold in files.folds for name in trained]
         tables["histories"] = _stacked(histories, "network")
         tables["searches"] = _stacked([(name, files.classifier(name).path("search")) for name in study.models], "model")
+        tables["kept"] = _stacked([(name, files.classifier(name).path("kept")) for name in study.models], "model")
         return cls(
             study=study,
             files=files,

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nodulelab.cohorts.names import column_name
+from nodulelab.features.clinical_settings import AnyScore
 from nodulelab.imaging.settings import Range
 from nodulelab.methods.settings import Count, Settings, Share
 from nodulelab.sampling.folds import Fold
@@ -94,6 +95,9 @@ class Needs(Settings):
 
     columns: list[str]
     all_columns: bool
+    withheld: list[str]
+    batches: list[str]
+    scores: dict[str, AnyScore]
     masks: Literal["required", "optional"] | None
     size: bool
     pairwise: bool

@@ -7,6 +7,10 @@ from typing import Self
 import pandas as pd
 
 from nodulelab.cohorts.identity import overlap_problems
+from nodulelab.features.clinical import score_problems, score_values
+from nodulelab.features.clinical_settings import Score
+from nodulelab.features.tables import categories
+from nodulelab.sampling.splits import LEAST_PATIENTS
 from nodulelab.guards import limits
 from nodulelab.guards.errors import bullets, stop_on, suggestion
 from nodulelab.sampling.giveaways import giveaways
@@ -52,13 +56,38 @@ def usable_columns(table: Table) -> list[str]:
     ]
 
 
+def _no_column(nodules: pd.DataFrame, name: str) -> str:
+    return f"The cohort has no column '{name}'. {suggestion(name, list(nodules)[:200])}"
+
+
+def _score_problems(nodules: pd.DataFrame, name: str, score: Score) -> list[str]:
+    if problems := score_problems(nodules, score):
+        return problems
+    lacking = nodules["nodule_id"][score_values(nodules, score).isna()].tolist()
+    return [
+        f"The score {name} is compared on the same nodules as the models, but these have none. Fill in their cells, "
+        f"or leave them out with 'keep':\n{bullets(lacking, 10)}"
+    ] * bool(lacking)
+
+
+def _one_class_batches(nodules: pd.DataFrame, column: str) -> list[str]:
+    """Harmonising such a batch would take the class's own difference for the scanner's. A small one may be chance."""
+    batches = nodules.groupby(categories(nodules[column]))[["patient_id", "label"]].nunique()
+    return [
+        f"All {row.patient_id} patients with {column} = '{batch}' are of one class, so harmonising by {column} would "
+        "remove what tells the classes apart. Leave them out with 'keep', or drop that step."
+        for batch, row in batches.iterrows()
+        if row.label == 1 and row.patient_id >= LEAST_PATIENTS
+    ]
+
+
 def _column_problems(nodules: pd.DataFrame, names: Sequence[str], unreadable: Mapping[str, str]) -> list[str]:
     present = [name for name in names if name in nodules]
     filled = nodules[present].notna().groupby(nodules["label"]).any().all()
     problems = []
     for name in names:
         if name not in nodules:
-            problems.append(f"The cohort has no column '{name}'. {suggestion(name, list(nodules)[:200])}")
+            problems.append(_no_column(nodules, name))
         elif _is_an_answer(nodules, name):
             problems.append(
                 f"The column '{name}' cannot be a feature: it is an id or the readers' opinion, which a new scan lacks."
@@ -76,6 +105,8 @@ def _column_problems(nodules: pd.DataFrame, names: Sequence[str], unreadable: Ma
 def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, str] | None) -> list[str]:
     """`nodules` are those that the study takes, with its labels."""
     problems = _column_problems(nodules, needs.columns, unreadable or {})
+    problems += [_no_column(nodules, name) for name in needs.batches if name not in nodules]
+    problems += [problem for name, score in needs.scores.items() for problem in _score_problems(nodules, name, score)]
     lacking = nodules["nodule_id"][~nodules["has_mask"]].tolist()
     if needs.masks == "required" and len(lacking) == len(nodules):
         problems.append(
@@ -105,10 +136,14 @@ def check_study(cohort: Table, external: Sequence[Table], rule: Labels, needs: N
     """Stops with all that the cohorts lack."""
     nodules, problems = taken(cohort.nodules, rule), []
     if needs.all_columns:
-        needs = needs.model_copy(update={"columns": list(dict.fromkeys([*needs.columns, *cohort.own_columns]))})
-        problems += ["The cohort's table has no further columns to learn from."] * (not cohort.own_columns)
+        own = [name for name in cohort.own_columns if name not in needs.withheld]
+        needs = needs.model_copy(update={"columns": list(dict.fromkeys([*needs.columns, *own]))})
+        problems += ["The cohort's table has no further columns to learn from."] * (not own)
     problems += _unmet_needs(nodules, needs, cohort.unreadable)
     problems += [] if problems else giveaways(nodules, needs.columns)
+    problems += [each for name in needs.batches if name in nodules for each in _one_class_batches(nodules, name)]
+    if rule.column in needs.columns:
+        problems.append(f"The column '{rule.column}' holds the labels, so it cannot be a feature.")
     if needs.pairwise and len(nodules) > limits.PAIRWISE_NODULES:
         problems.append(
             f"svm_rbf and knn compare every pair of nodules, and are limited to {limits.PAIRWISE_NODULES:,}; this "
