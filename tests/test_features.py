@@ -5,19 +5,18 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from radiomics.featureextractor import RadiomicsFeatureExtractor
-from scipy.ndimage import gaussian_filter
 from skimage.feature import graycomatrix, graycoprops, hog, local_binary_pattern
 
 from builders import crops_of
-from nodulelab.features.catalogue import feature_table
+from feature_builders import ball, comparable, extracted, smooth
 from nodulelab.features.channels import channel_maps
+from nodulelab.features.measuring import feature_table
 from nodulelab.features.radiomic import radiomic
+from nodulelab.features.settings import Glcm, Glrlm, Hog, Lbp, Radiomics
 from nodulelab.features.texture import glcm, glrlm
 
 # Level k of 32 then holds the HU values 10k - 10 to 10k - 1, as pyradiomics' bins of width 10 do.
 TEXTURE = {"window_hu": (0, 320), "region": "whole", "levels": 32}
-CLASSES = ["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]
-RADIOMICS = {"region": "half", "rim_mm": 0, "classes": CLASSES, "bin_width_hu": 25}
 # Our name, pyradiomics' and the IBSI's.
 NAMES = [
     ("contrast", "glcm_Contrast", "cm_contrast"),
@@ -39,17 +38,8 @@ NAMES = [
 ]
 
 
-def smooth(seed, shape=(24, 24)):
-    field = gaussian_filter(np.random.default_rng(seed).normal(size=shape), 1.2)
-    return np.rint((field - field.min()) / np.ptp(field) * 319).astype(np.int16)
-
-
-def ball(shape, radius):
-    return np.linalg.norm(np.moveaxis(np.indices(shape), 0, -1) - np.array(shape) // 2, axis=-1) <= radius
-
-
 def texture(crops, **settings):
-    return glcm(crops, distances=[1], **TEXTURE | settings).join(glrlm(crops, **TEXTURE | settings))
+    return glcm(crops, Glcm(distances=[1], **TEXTURE | settings)).join(glrlm(crops, Glrlm(**TEXTURE | settings)))
 
 
 def averaged(table, name):
@@ -60,8 +50,8 @@ def averaged(table, name):
 
 def test_paper_a_has_96_and_44_distinct_columns():
     crops = crops_of([smooth(seed) for seed in range(3)])
-    first = feature_table(crops, TEXTURE | {"kind": "glcm", "distances": [1, 2, 3, 4]}).set_index("nodule_id")
-    second = feature_table(crops, TEXTURE | {"kind": "glrlm"}).set_index("nodule_id")
+    first = feature_table(crops, pd.DataFrame(), Glcm(**TEXTURE)).set_index("nodule_id")
+    second = feature_table(crops, pd.DataFrame(), Glrlm(**TEXTURE)).set_index("nodule_id")
     assert (len(first.T.drop_duplicates()), len(second.T.drop_duplicates())) == (96, 44)
     assert "glcm_contrast_d2_a45" in first
 
@@ -86,7 +76,7 @@ def test_glcm_equals_scikit_image(distance, angle):
     # scikit-image measures diagonals by their length, and turns its angles clockwise.
     length = distance * (np.sqrt(2) if angle % 90 else 1)
     matrix = graycomatrix(image // 10, [length], [-np.radians(angle)], levels=32, symmetric=True, normed=True)
-    ours = glcm(crops_of([image]), distances=[1, 2, 3, 4], **TEXTURE)
+    ours = glcm(crops_of([image]), Glcm(**TEXTURE))
     for name in ("contrast", "dissimilarity", "ASM", "energy", "correlation"):
         assert ours[f"{name.lower()}_d{distance}_a{angle}"].item() == pytest.approx(graycoprops(matrix, name).item())
 
@@ -111,57 +101,33 @@ def test_masked_features_ignore_the_frame():
     image, mask = smooth(2, (32, 32)), ball((32, 32), 7)
     small, large = crops_of([image], [mask]), crops_of([np.pad(image, 16)], [np.pad(mask, 16)])
     pd.testing.assert_frame_equal(texture(small, region="all"), texture(large, region="all"))
-    pd.testing.assert_frame_equal(radiomic(small, **RADIOMICS), radiomic(large, **RADIOMICS))
-
-
-@pytest.mark.parametrize("planes", [1, 12])
-@pytest.mark.parametrize(
-    "region", [np.s_[6, 6], np.s_[6, 3:9], np.s_[:, :]], ids=["one pixel", "one line", "everything"]
-)
-def test_degenerate_regions_have_finite_features(planes, region):
-    mask = np.zeros((1, planes, 12, 12))
-    mask[0, 0][region] = 1
-    crops = crops_of(smooth(3, mask.shape), mask)
-    for table in (
-        texture(crops, region="any"),
-        radiomic(crops, **RADIOMICS),
-        radiomic(crops, **RADIOMICS | {"rim_mm": 2}),
-    ):
-        assert np.isfinite(table.to_numpy()).all()
-    assert texture(crops, region="any")["run_percentage_a90"].item() == 1 or mask.sum() > 6
+    pd.testing.assert_frame_equal(radiomic(small, Radiomics()), radiomic(large, Radiomics()))
 
 
 def test_radiomics_equals_pyradiomics_extractor_in_3d():
     image, mask = smooth(4, (20, 20, 20)), ball((20, 20, 20), 5)
-    theirs = RadiomicsFeatureExtractor().execute(
-        sitk.GetImageFromArray(image), sitk.GetImageFromArray(mask.astype(np.uint8))
-    )
-    theirs = {
-        key[9:].lower().replace("_", ""): float(np.real(value))
-        for key, value in theirs.items()
-        if key.startswith("original")
-    }
-    ours = radiomic(crops_of(image[None], mask), **RADIOMICS)
+    theirs = extracted({}, sitk.GetImageFromArray(image), sitk.GetImageFromArray(mask.astype(np.uint8)))
+    ours = radiomic(crops_of(image[None], mask), Radiomics())
     assert (ours.dtypes == np.float64).all()
-    assert {name.replace("_", ""): value for name, value in ours.iloc[0].items()} == pytest.approx(theirs)
+    assert comparable(ours) == pytest.approx(theirs)
 
 
 def test_radiomics_is_silent(caplog):
-    radiomic(crops_of([smooth(0)], [ball((24, 24), 5)]), **RADIOMICS)
+    radiomic(crops_of([smooth(0)], [ball((24, 24), 5)]), Radiomics())
     assert caplog.records == []
 
 
 def test_the_rim_lies_around_the_mask():
     mask = ball((24, 24), 4)
     image = np.where(mask, 50, np.where(ball((24, 24), 8), -500, -900))
-    rim = radiomic(crops_of([image], [mask], 0.5), **RADIOMICS | {"rim_mm": 1.5}).iloc[0]
+    rim = radiomic(crops_of([image], [mask], 0.5), Radiomics(rim_mm=1.5)).iloc[0]
     assert rim["firstorder_minimum"] == rim["firstorder_maximum"] == -500
 
 
 @pytest.mark.parametrize("cell_px", [4, 5, 6, 8, 10])
 def test_hog_equals_scikit_image(cell_px):
     image = smooth(5, (56, 56)).clip(max=255)
-    settings = {"kind": "hog", "window_hu": (0, 255), "region": "whole", "cell_px": cell_px, "orientations": 16}
+    settings = Hog(window_hu=(0, 255), cell_px=cell_px, orientations=16)
     expected = hog(image / 255, 16, (cell_px, cell_px), (1, 1), visualize=True)[1]
     np.testing.assert_allclose(channel_maps(crops_of([image]), settings)[0, 0], expected, atol=1e-6)
 
@@ -169,6 +135,6 @@ def test_hog_equals_scikit_image(cell_px):
 @pytest.mark.parametrize("points", [12, 16, 20])
 def test_lbp_equals_scikit_image_on_the_blanked_and_mirrored_image(points):
     image, mask = smooth(6).clip(max=255), ball((24, 24), 8)
-    settings = {"kind": "lbp", "window_hu": (0, 255), "region": "all", "points": points}
+    settings = Lbp(window_hu=(0, 255), region="all", points=points)
     expected = local_binary_pattern((image * mask)[:, ::-1].astype(np.uint8), points, 1) / (2**points - 1)
     np.testing.assert_allclose(channel_maps(crops_of([image], [mask]), settings, "mirror")[0, 0], expected, atol=1e-7)

@@ -1,17 +1,21 @@
 """The feature sets and image channels, each with its settings and traits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from nodulelab.cohorts.names import column_name
-from nodulelab.imaging.settings import ImageMethod, Range, Region
+from nodulelab.features.parameters import read_parameters
+from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods import code
 from nodulelab.methods.method import Method, UsersMethod, one_of
 from nodulelab.methods.settings import Count, Settings
 
 RadiomicClass = Literal["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]
+# Beyond this many sigmas, tissue changes a LoG image by less than a thousandth of a HU.
+LOG_REACH = 10
+WAVELET_REACH_PX = 3
 Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 
 
@@ -38,13 +42,23 @@ class ImageFeatures(FeatureSet, ImageMethod):
         return None
 
     @property
+    def filters_images(self) -> bool:
+        """Whether tissue beyond the region shows in its values. Every nodule is then cut anew from its scan."""
+        return False
+
+    @property
     def function(self) -> str:
         """What computes the table: for a user's set, the loop that calls their function on each nodule."""
         return self.reference
 
     @property
+    def scan_function(self) -> str | None:
+        """What measures a nodule's masks on the scan itself, for a set that no crop can serve."""
+        return None
+
+    @property
     def references(self) -> tuple[str, ...]:
-        return (self.reference, self.function)
+        return (self.reference, self.function, *filter(None, [self.scan_function]))
 
 
 class Texture(ImageFeatures):
@@ -89,10 +103,60 @@ class Radiomics(ImageFeatures):
     """pyradiomics' feature classes."""
     bin_width_hu: Annotated[float, Field(ge=5)] = 25
     """Width of a grey level."""
+    bin_count: Annotated[int, Field(ge=2, le=256)] | None = None
+    """Instead of a width: this many grey levels between each region's lowest and highest value."""
+    filters: Annotated[list[Literal["wavelet", "log"]], Distinct] = []
+    """Filtered images, in which all classes but shape are measured too."""
+    log_sigmas_mm: Annotated[list[Annotated[float, Field(ge=0.1, le=10)]], Field(min_length=1), Distinct] = [1, 2, 3]
+    """The scales of the filter `log`."""
+    parameters: Annotated[dict[str, Any] | None, BeforeValidator(read_parameters)] = None
+    """A pyradiomics parameter file, or its content. It takes the place of the crop, classes, bins and filters."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parameters_see_volumes(cls, given: Any) -> Any:
+        """The view is what tells an exported model that it needs volumes."""
+        if isinstance(given, Mapping) and given.get("parameters") is not None:
+            crop = Crop.model_validate(given.get("crop", {}))
+            return {**given, "crop": crop.dump() | {"view": "volume", "spacing_mm": crop.spacing_mm or 1}}
+        return given
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        keys = ("classes", "bin_width_hu", "bin_count", "filters", "log_sigmas_mm")
+        changed = [key for key in keys if getattr(self, key) != Radiomics.model_fields[key].default]
+        if self.parameters is not None and changed:
+            raise ValueError(f"'parameters' takes the place of '{changed[0]}'. Set that in the parameter file.")
+        if {"bin_width_hu", "bin_count"} <= set(changed):
+            raise ValueError("give 'bin_width_hu' or 'bin_count', not both.")
+        if "log_sigmas_mm" in changed and "log" not in self.filters:
+            raise ValueError("'log_sigmas_mm' needs 'log' among the 'filters'.")
+        return self
+
+    @property
+    def needs_trial(self) -> bool:  # type: ignore[override]
+        return self.parameters is not None
+
+    @property
+    def reference(self) -> str:
+        return self.implemented_by if self.parameters is None else "nodulelab.features.extraction:from_crops"
+
+    @property
+    def scan_function(self) -> str | None:
+        return None if self.parameters is None else "nodulelab.features.extraction:from_scan"
+
+    @property
+    def filters_images(self) -> bool:
+        return bool(self.filters)
 
     @property
     def reach_mm(self) -> float:
-        return self.rim_mm
+        """A scan's own pixels count as 1 mm, since crops have a few pixels to spare."""
+        reaches = {
+            "wavelet": WAVELET_REACH_PX * (self.crop.spacing_mm or 1),
+            "log": LOG_REACH * max(self.log_sigmas_mm),
+        }
+        return self.rim_mm + max((reaches[name] for name in self.filters), default=0)
 
 
 class UsersFeatures(ImageFeatures, UsersMethod):

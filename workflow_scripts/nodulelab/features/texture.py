@@ -62,7 +62,7 @@ def runs(grey: np.ndarray, inside: np.ndarray, levels: int) -> np.ndarray:
 
 
 def glcm_statistics(counts: np.ndarray) -> Statistics:
-    """A direction without any pair of pixels has no values."""
+    """A direction without any pair of pixels has no values, and one with a single grey level no correlation."""
     size = counts.shape[-1]
     symmetric = (counts + counts.mT).reshape(*counts.shape[:-2], -1)
     i, j = np.indices((size, size), dtype=float).reshape(2, -1)
@@ -79,7 +79,7 @@ def glcm_statistics(counts: np.ndarray) -> Statistics:
         "asm": asm,
         "energy": np.sqrt(asm),
         # For a symmetric matrix, the contrast is twice the variance less twice the covariance.
-        "correlation": 1 - np.divide(contrast, 2 * variance, out=0 * mean, where=variance > 1e-9),
+        "correlation": 1 - np.divide(contrast, 2 * variance, out=np.full_like(mean, np.nan), where=variance > 1e-9),
     }
 
 
