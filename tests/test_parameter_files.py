@@ -71,21 +71,34 @@ def test_an_oblique_scan_of_floats(tmp_path, scan):
     assert_pyradiomics(located(tmp_path, *images), file, tmp_path / "image.nrrd", tmp_path / "mask.nrrd")
 
 
-def dicom_locations(folder, image, mask, kept):
-    save_dicom(folder / "series", image[kept], depths=kept)
+def test_a_scan_of_two_slices_gets_a_true_spline(tmp_path):
+    """The mirrored cubic spline through two values is 3t² - 2t³, which is 27/32 at three quarters."""
+    disc = ball((20, 20), 4)
+    image = np.stack([np.where(disc, hu, -900) for hu in (0, 320)]).astype(np.float32)
+    locations = located(tmp_path, image, np.stack([disc] * 2).astype(np.uint8), spacing=(1, 1, 2))
+    table = measured(locations, parameters=written(tmp_path, {"setting": {"resampledPixelSpacing": [1, 1, 1]}}))
+    assert table["radiomics_firstorder_mean"].item() == pytest.approx(160)
+    assert table["radiomics_firstorder_maximum"].item() == pytest.approx(320 * 27 / 32)
+
+
+def dicom_locations(folder, image, mask, kept, rounding=0):
+    save_dicom(folder / "series", image[kept], depths=kept + rounding * (kept % 2))
     save(mask, folder / "mask.nrrd")
     return table_cohort(folder, [{"image": "series", "mask": "mask.nrrd"}]).locations
 
 
-def test_a_dicom_series(tmp_path, scan):
-    locations = dicom_locations(tmp_path, *scan, list(range(22)))
+@pytest.mark.parametrize("rounding", [0, 0.005])
+def test_a_dicom_series(tmp_path, scan, rounding):
+    locations = dicom_locations(tmp_path, *scan, np.arange(22), rounding)
     image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "series")))
-    assert_pyradiomics(locations, written(tmp_path, FILES["resampled"]), image, tmp_path / "mask.nrrd")
+    mask = itk(scan[1])
+    mask.CopyInformation(image)
+    assert_pyradiomics(locations, written(tmp_path, FILES["resampled"]), image, mask)
 
 
 def test_a_series_with_a_gap_is_measured_on_even_slices(tmp_path):
     image, mask = nodule((22, 40, 44), (2.5, 6, 7), centre=(14, 20, 20))
-    locations = dicom_locations(tmp_path, image, mask, [0, 1, *range(6, 22)])
+    locations = dicom_locations(tmp_path, image, mask, np.r_[0, 1, 6:22])
     assert_pyradiomics(locations, written(tmp_path, {"imageType": {"Wavelet": {}}}), itk(image), itk(mask))
 
 
@@ -126,6 +139,7 @@ def test_the_settings_carry_the_files_content(tmp_path):
     file = written(tmp_path, "imageType:\n  Original:\n  LoG: {sigma: [1.0]}\nsetting: {binWidth: 1e1}")
     before = Radiomics(parameters=file)
     assert before.parameters["setting"] == {"binWidth": 10}
+    assert "bin_width_hu" not in before.dump()
     assert before.needs_trial
     assert not Radiomics().needs_trial
     assert before.crop.view == "volume"

@@ -137,6 +137,21 @@ class Extractor:
             start, stop = np.where(wraps, 0, start), np.where(wraps, shape, stop)
         return start.clip(0, shape - 1), stop.clip(1, shape)
 
+    def _safe_for_splines(self, image: sitk.Image, mask: sitk.Image) -> sitk.Image:
+        """Between only two slices, ITK's B-spline reads past the end of its memory, and no two runs agree.
+
+        The two slices twice over have the spline that it means to compute.
+        """
+        wanted_mm = self._settings["resampledPixelSpacing"]
+        if not wanted_mm or self._settings["interpolator"] not in ("sitkBSpline", sitk.sitkBSpline):
+            return image
+        inside = sitk.GetArrayViewFromImage(mask).T
+        further = [
+            2 if length == 2 and new and not np.isclose(new, old) and all(map(np.any, inside.swapaxes(0, axis))) else 0
+            for axis, (length, old, new) in enumerate(zip(inside.shape, image.GetSpacing(), wanted_mm, strict=True))
+        ]
+        return sitk.WrapPad(image, [0] * self.dimensions, further) if any(further) else image
+
     def row(self, image: sitk.Image, mask: sitk.Image, nodule_id: str) -> dict[str, float]:
         """All is missing for a region that pyradiomics refuses, such as one below `minimumROISize`."""
         extractor = self._like()
@@ -146,7 +161,7 @@ class Extractor:
                 # For want of a 2D shape, pyradiomics would give up all the other features too.
                 extractor.enableFeatureClassByName("shape2D", False)
         try:
-            values = extractor.execute(image, mask)
+            values = extractor.execute(self._safe_for_splines(image, mask), mask)
         except (ValueError, IndexError) as error:
             print(f"Nodule {nodule_id} has no values: {error}", file=sys.stderr)
             values = {}

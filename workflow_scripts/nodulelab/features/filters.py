@@ -1,6 +1,7 @@
 """pyradiomics' wavelet and LoG images of the box around a region."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -26,7 +27,7 @@ def filtered(
     image: np.ndarray, box: Box, spacing_mm: np.ndarray, settings: Radiomics
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each filtered image's prefix, and its values in the box. A filter gets as much around the box as it reaches."""
-    passes = []
+    passes: list[tuple[Callable[..., Any], np.ndarray, dict[str, Any]]] = []
     if "wavelet" in settings.filters:
         passes.append((imageoperations.getWaveletImage, np.full(image.ndim, WAVELET_REACH_PX), {}))
     for sigma in plain(settings.log_sigmas_mm) if "log" in settings.filters else ():

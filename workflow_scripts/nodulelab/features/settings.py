@@ -16,6 +16,8 @@ RadiomicClass = Literal["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm",
 # Beyond this many sigmas, tissue changes a LoG image by less than a thousandth of a HU.
 LOG_REACH = 10
 WAVELET_REACH_PX = 3
+# The settings whose place a parameter file takes.
+IN_PARAMETERS = ("classes", "bin_width_hu", "bin_count", "filters", "log_sigmas_mm")
 Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 
 
@@ -92,7 +94,6 @@ class Radiomics(ImageFeatures):
     implemented_by = "nodulelab.features.radiomic:radiomic"
     views = ("axial", "orthogonal", "volume")
     needs_masks = True
-    seconds_per_nodule = 1
 
     kind: Literal["radiomics"] = "radiomics"
     region: Literal["any", "half", "all"] = "half"
@@ -123,8 +124,7 @@ class Radiomics(ImageFeatures):
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
-        keys = ("classes", "bin_width_hu", "bin_count", "filters", "log_sigmas_mm")
-        changed = [key for key in keys if getattr(self, key) != Radiomics.model_fields[key].default]
+        changed = [key for key in IN_PARAMETERS if getattr(self, key) != Radiomics.model_fields[key].default]
         if self.parameters is not None and changed:
             raise ValueError(f"'parameters' takes the place of '{changed[0]}'. Set that in the parameter file.")
         if {"bin_width_hu", "bin_count"} <= set(changed):
@@ -132,6 +132,16 @@ class Radiomics(ImageFeatures):
         if "log_sigmas_mm" in changed and "log" not in self.filters:
             raise ValueError("'log_sigmas_mm' needs 'log' among the 'filters'.")
         return self
+
+    def dump(self) -> dict[str, Any]:
+        """Without the defaults that do not apply, which the report would state as facts."""
+        unused = {"bin_width_hu": self.bin_count is not None, "log_sigmas_mm": "log" not in self.filters}
+        unused |= dict.fromkeys(IN_PARAMETERS if self.parameters is not None else (), True)
+        return {key: value for key, value in super().dump().items() if not unused.get(key)}
+
+    @property
+    def seconds_per_nodule(self) -> float:  # type: ignore[override]
+        return 1 if self.parameters is None else 30
 
     @property
     def needs_trial(self) -> bool:  # type: ignore[override]

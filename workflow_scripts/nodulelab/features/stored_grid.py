@@ -77,12 +77,21 @@ class StoredGrid:
             return values.astype(np.int32)
         return np.nan_to_num(values.astype(values.dtype.newbyteorder("=")), False, AIR_HU, AIR_HU, AIR_HU)
 
+    def _steps_mm(self) -> np.ndarray:
+        """Along the stored axes. A series' positions are rounded, so ITK takes the mean distance of its slices."""
+        steps_mm = self.scan._stored_steps.copy()
+        last = int(np.abs(self._moves[0]) @ self.scan.shape) - 1
+        if self.from_dicom and last:
+            ends = self.scan.stored_points(np.array([[0, 0, 0], [last, 0, 0]]))
+            steps_mm[0] = steps_mm[0] / np.linalg.norm(steps_mm[0]) * np.linalg.norm(ends[1] - ends[0]) / last
+        return steps_mm
+
     def image(self, upright: np.ndarray, start: np.ndarray, copy: str) -> sitk.Image:
         """Of an upright box that begins at `start`. A turned or mirrored copy has no place in the file."""
         if self.flat or copy != ORIGINAL:
             array = COPIES[copy](upright[0] if self.flat else upright)
             return as_image(array, voxel_mm(self.scan)[-array.ndim :])
-        steps_mm = self.scan._stored_steps
+        steps_mm = self._steps_mm()
         spacing_mm = np.linalg.norm(steps_mm, axis=1)
         stored = np.flip(upright, tuple(np.flatnonzero(self.flipped))).transpose(np.abs(self._moves).argmax(1))
         image = as_image(stored, spacing_mm)

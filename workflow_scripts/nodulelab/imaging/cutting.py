@@ -118,8 +118,10 @@ def _cut(scan: Scan, centres: np.ndarray, masks: list[Mask | None], crop: Crop) 
         starts = voxels - extent // 2
         found = [mask and votes_in(mask, starts[row], starts[row] + extent) for row, mask in enumerate(masks)]
     else:
-        readers = [[hu_reader(scan), *([partial(votes_in, mask)] if mask else [])] for mask in masks]
-        crops = [_resampled(scan, *each, sides, crop) for each in zip(centres, readers, strict=True)]
+        crops = [
+            _resampled(scan, centre, [hu_reader(scan), *([partial(votes_in, mask)] if mask else [])], sides, crop)
+            for centre, mask in zip(centres, masks, strict=True)
+        ]
         images, found = np.stack([each[0] for each in crops]) + AIR_HU, [each[-1] for each in crops]
     votes = np.zeros(images.shape, np.uint8)
     for row, mask in enumerate(masks):
@@ -189,7 +191,8 @@ def cut_all(locations: pd.DataFrame, crop: Crop) -> Crops:
 def visit(locations: pd.DataFrame, work: Callable[[int, Site], Result]) -> dict[int, Result]:
     """What `work` makes of each row's number and site, in the rows' order. Each scan is opened once."""
     ids, centres = locations["nodule_id"].tolist(), locations[CENTRE].to_numpy(float)
-    flat, results = not locations["has_volume"].any(), {}
+    flat = not locations["has_volume"].any()
+    results: dict[int, Result] = {}
     for source, rows in locations.groupby("source").indices.items():
         with _opened(str(source), ids[rows[0]]) as scan:
             results |= {row: work(row, Site(ids[row], scan, str(source), centres[row], flat)) for row in rows.tolist()}
