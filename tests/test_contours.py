@@ -7,7 +7,6 @@ import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nodulelab.features.catalogue import feature_table
 from numpy.testing import assert_array_equal
 
 from builders import cropped
@@ -35,6 +34,8 @@ from contour_builders import (
     turned,
     xyz,
 )
+from nodulelab.features.measuring import feature_table
+from nodulelab.features.settings import feature_set
 
 MARGIN = ball(radius_mm=9)
 NAMED = {
@@ -84,7 +85,7 @@ def test_one_nodule_in_every_format_gives_the_same_crop_mask_and_features(
     plane, row, column = (int(cohort.locations[axis][0] + 0.5) for axis in ("slice", "row", "column"))
     assert (crops.image[:, 0] == CHEST[plane, row - 12 : row + 12, column - 12 : column + 12]).all()
     assert (crops.mask[:, 0] == NODULE[plane, row - 12 : row + 12, column - 12 : column + 12]).all()
-    features = feature_table(crops, TEXTURE).iloc[:, 1:]
+    features = feature_table(crops, cohort.locations, feature_set(TEXTURE)).iloc[:, 1:]
     assert (features == features.iloc[0]).all(axis=None)
     resampled = cropped(cohort, 16, 1.0, "volume").image
     assert np.abs(resampled - resampled[0]).max() <= 2

@@ -92,7 +92,7 @@ def test_the_image_formats_list_their_own_columns(tmp_path):
     save_patches(tmp_path, 2)
     assert read_cohort(tmp_path, {"format": "patches"}).own_columns == ["age", "smoking"]
     row = {"image": save(volume(), tmp_path / "a.nrrd").name, **point((5, 9, 9)), "diameter_mm": 7, "source": "clinic"}
-    cohort = table_cohort(tmp_path, [row | {"site": "a", "mask_2": "b.nrrd"}])
+    cohort = table_cohort(tmp_path, [row | {"site": "a", "mask_2": ""}])
     assert cohort.nodules[cohort.own_columns].to_dict("records") == [{"diameter_mm": 7, "own_source": "clinic"}]
 
 
@@ -100,9 +100,10 @@ def test_the_published_tables_keep_every_feature(data, tmp_path):
     paths = sorted(data.glob("radiomics-tables/*.csv.gz"))
     assert len(paths) == 12
     for path in paths:
-        table = pd.read_csv(path, float_precision="round_trip").rename(columns={"ID": "patient_id", "Target": "label"})
-        cohort = read(tmp_path, table)
-        features = table.drop(columns=["patient_id", "label", *table.filter(like="diagnostics_")])
+        table = pd.read_csv(path, float_precision="round_trip")
+        cohort = read_cohort(path, {"format": "features", "columns": {"patient_id": "ID", "label": "Target"}})
+        assert cohort.nodules["label"].tolist() == table["Target"].tolist()
+        features = table.drop(columns=["ID", "Target", *table.filter(like="diagnostics_")])
         np.testing.assert_array_equal(cohort.nodules[cohort.own_columns], features)
 
 

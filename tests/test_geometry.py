@@ -10,7 +10,8 @@ from pydicom.dataset import Dataset
 from scipy.ndimage import map_coordinates
 
 from builders import ORIGIN, SPACING, cropped, dicom_slice, itk, point, save, save_dicom, table_cohort, volume
-from nodulelab.features.catalogue import feature_table
+from nodulelab.features.measuring import feature_table
+from nodulelab.features.settings import feature_set
 from nodulelab.guards.errors import InputError
 
 CENTRE = (5, 20, 22)
@@ -37,13 +38,13 @@ def test_crops_and_features_do_not_depend_on_how_a_scan_is_stored(tmp_path_facto
     folder = tmp_path_factory.mktemp("scan")
     save(sitk.DICOMOrient(itk(ARRAY), orientation), folder / name)
     save_dicom(folder / "dicom", ARRAY)
-    cohort = table_cohort(folder, [{"image": image, **point(CENTRE)} for image in (name, "dicom")])
-    native = cropped(cohort)
-    assert (native.image[:, 0] == PATCH).all()
-    features = feature_table(native, {"kind": "glrlm", "window_hu": (-1000, 400), "region": "whole", "levels": 8})
-    assert (features.iloc[0, 1:] == features.iloc[1, 1:]).all()
-    resampled = cropped(cohort, 10, 1.1, "volume").image
-    assert np.abs(resampled[0] - resampled[1]).max() <= 1
+    cohorts = [table_cohort(folder, [{"image": image, **point(CENTRE)}]) for image in (name, "dicom")]
+    assert all((cropped(cohort).image[0, 0] == PATCH).all() for cohort in cohorts)
+    texture = feature_set({"kind": "glrlm", "window_hu": (-1000, 400), "region": "whole", "levels": 8})
+    first, second = (feature_table(cropped(cohort), cohort.locations, texture) for cohort in cohorts)
+    assert first.equals(second)
+    first, second = (cropped(cohort, 10, 1.1, "volume").image for cohort in cohorts)
+    assert np.abs(first - second).max() <= 1
 
 
 def test_fixed_spacing_is_linear_interpolation_in_millimetres(tmp_path):
@@ -256,7 +257,9 @@ def test_an_absurd_header_is_refused_unread(tmp_path):
 
 @given(
     st.sampled_from(ORIENTATIONS),
-    st.lists(st.tuples(st.integers(0, 11), st.integers(0, 39), st.integers(0, 43)), min_size=1, max_size=9),
+    st.lists(
+        st.tuples(st.integers(0, 11), st.integers(0, 39), st.integers(0, 43)), min_size=1, max_size=9, unique=True
+    ),
 )
 def test_many_points_of_a_raw_scan_get_their_own_pixels(tmp_path_factory, orientation, voxels):
     folder = tmp_path_factory.mktemp("points")

@@ -47,6 +47,13 @@ def test_several_outlines_on_one_slice_add_up(folder):
     assert votes(read(folder, mark(SMALL, roi(square(15, 20), 5))))[0].sum() == 9 + 16
 
 
+def test_each_readers_own_outline_is_kept(folder):
+    assert read(folder, mark(SMALL)).locations["mask_readers"].tolist() == [None]
+    cohort = read(folder, mark(SMALL), mark(roi(square(10, 15), 5)))
+    bits = np.frombuffer(cohort.locations["mask_readers"].item(), np.uint16).reshape(4, 4)
+    assert bits.tolist() == [[3, 3, 3, 2]] * 3 + [[2, 2, 2, 2]]
+
+
 def test_points_are_no_nodules_and_zero_is_no_rating(folder):
     cohort = read(
         folder,

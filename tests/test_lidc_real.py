@@ -14,6 +14,7 @@ from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.lidc_xml import RATINGS, read_annotations
 from nodulelab.guards.errors import InputError
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.settings import Crop
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +69,7 @@ def test_crops_and_masks_equal_the_reference_patches(data, scans, cohort):
             float(d.ImagePositionPatient[2]) for d in headers.values() if d.SeriesInstanceUID == row["series_uid"]
         )
         moved = cohort.locations.iloc[[ours]].assign(slice=depths.index(xyz[2]), row=centre[0], column=centre[1])
-        crops = cut_all(moved, 71, None, "axial")
+        crops = cut_all(moved, Crop(size_px=71))
         assert (crops.image[0, 0] == images[index]).all()
         assert (crops.mask[0, 0] == masks[index]).all()
         assert cohort.nodules["diameter_mm"][ours] == pytest.approx(row["diameter_mm"], abs=0.01)

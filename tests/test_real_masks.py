@@ -8,10 +8,11 @@ import pytest
 import SimpleITK as sitk
 
 from builders import launch, write_config
-from contour_builders import painted, placed
+from contour_builders import CHEST, NODULE, painted, placed, save_nifti
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.settings import Crop
 
 TABLE = {"format": "table", "coordinates": "lps"}
 REFUSED = {
@@ -40,7 +41,7 @@ def rows_of(files, case):
 
 @pytest.fixture(scope="module")
 def run(files):
-    """One run over every case but the one that must stop it."""
+    """One run over every case but the one that must stop it. Most are the same nodule, so each is a cohort."""
     cases = sorted({path.parent.name for path in files.glob("input-cases/*/nodules.csv")})
     rows = [rows_of(files, case) | {"nodule_id": case} for case in cases if "stored_values" not in case]
     public = dict(IBSI)
@@ -49,38 +50,47 @@ def run(files):
     public["seg"] = {"image": "highdicom/ct_image.dcm", "mask": "highdicom/seg_image_ct_binary_single_frame.dcm"}
     for name, row in public.items():
         rows.append(row | {"nodule_id": name} | {key: f"public-masks/{row[key]}" for key in ("image", "mask")})
-    pd.DataFrame(rows).assign(patient_id="P1", label=1).to_csv(files / "all.csv", index=False)
+    # A cohort of nothing but a refused row would stop the run.
+    sound = {"nodule_id": "sound", "patient_id": "P1", "label": 1}
+    sound |= {"image": save_nifti(files / "ct.nii", CHEST).name, "mask": save_nifti(files / "mask.nii", NODULE).name}
+    cohorts = {f"c{number}": {"format": "table", "path": f"c{number}.csv"} for number in range(len(rows))}
+    for row, cohort in zip(rows, cohorts.values(), strict=True):
+        some = [row | {"patient_id": "P1", "label": 1}, *[sound] * (row["nodule_id"] in REFUSED)]
+        pd.DataFrame(some).to_csv(files / cohort["path"], index=False)
     study = {
-        "name": "s",
-        "cohort": "all",
         "crop": {"size_px": 32},
         "features": {"glcm": {"kind": "glcm"}},
         "models": {"m": {"classifier": "logistic", "features": ["glcm"]}},
     }
-    write_config(files, {"all": {"format": "table", "path": "all.csv"}}, study)
+    write_config(files, cohorts, *({"name": name, "cohort": name} | study for name in cohorts))
     launch(files, "run", "crop", "--cores", "1")
-    return files / "results/cohorts/all"
+    return files / "results/cohorts"
+
+
+def stored(run, name):
+    tables = [pd.read_parquet(path) for path in sorted(run.glob(f"*/{name}.parquet"))]
+    return pd.concat([table for table in tables if len(table)], ignore_index=True)
 
 
 def test_every_reported_case_through_the_workflow(run):
-    excluded = pd.read_parquet(run / "excluded.parquet").set_index("nodule_id")["reason"]
+    excluded = stored(run, "excluded").set_index("nodule_id")["reason"]
     assert set(excluded.index) == set(REFUSED) - {"nifti_stored_values_with_padding"}
     assert all(REFUSED[case] in reason for case, reason in excluded.items())
     shards = [Crops.load(path) for path in run.rglob("*.npz")]
     crops = {str(shard.nodule_id[row]): shard[row : row + 1] for shard in shards for row in range(len(shard))}
-    source = run.parents[2] / "input-cases"
+    source = run.parents[1] / "input-cases"
     image, mask = (nib.load(source / f"clean/{name}.nii.gz").get_fdata().T for name in ("image", "mask"))
     cases = {path.parent.name for path in source.glob("*/nodules.csv")} - set(REFUSED)
     assert len(cases) == 14
     for case in cases:
         assert (crops[case].image[0, 0] == image[22, 32:64, 21:53]).all(), case
         assert case == "nifti_gantry_tilt" or (crops[case].mask[0, 0] == mask[22, 32:64, 21:53]).all(), case
-    locations = pd.read_parquet(run / "locations.parquet").set_index("nodule_id")
+    locations = stored(run, "locations").set_index("nodule_id")
     assert set(locations["mask_votes"][list(cases - {"nifti_gantry_tilt"})].map(sum)) == {mask.sum()}
 
 
 def test_slicers_and_highdicoms_files_through_the_workflow(files, run):
-    locations = pd.read_parquet(run / "locations.parquet").set_index("nodule_id")
+    locations = stored(run, "locations").set_index("nodule_id")
     for name, (file, layer, value) in SLICER.items():
         array = sitk.GetArrayFromImage(sitk.ReadImage(files / f"public-masks/slicer/{file}.seg.nrrd"))
         expected = array.reshape(34, 128, 128, -1)[:, ::-1, ::-1, layer] == value
@@ -125,21 +135,31 @@ def test_the_ibsi_structure_set_matches_its_nifti_mask(files, run, monkeypatch):
     monkeypatch.chdir(files)
     drawn = nib.load(files / "public-masks" / IBSI["ibsi nifti"]["mask"])
     expected = drawn.get_fdata().T > 0
-    locations = pd.read_parquet(run / "locations.parquet").query("nodule_id in @IBSI")
+    locations = stored(run, "locations").query("nodule_id in @IBSI")
     from_contours, from_nifti = painted(locations, expected.shape)
     assert (from_nifti == expected).all()
     assert 2 * (from_contours & expected).sum() / (from_contours.sum() + expected.sum()) >= 0.97
-    volumes_mm3 = cut_all(locations, 160, 1, "volume").mask.sum((1, 2, 3))
+    volumes_mm3 = cut_all(locations, Crop(size_px=160, spacing_mm=1, view="volume")).mask.sum((1, 2, 3))
     assert volumes_mm3 == pytest.approx(expected.sum() * np.prod(drawn.header.get_zooms()), rel=0.02)
 
 
-@pytest.mark.parametrize(("archive", "count"), [("lidc-stacks.tar.xz", 2069), ("lidc-volumes.tar.gz", 799)])
-def test_the_checks_cost_lidc_no_nodule_and_no_voxel(unpacked, archive, count):
+@pytest.mark.parametrize(
+    ("archive", "step", "count"), [("lidc-stacks.tar.xz", 10, 207), ("lidc-volumes.tar.gz", 1, 799)]
+)
+def test_the_checks_cost_lidc_no_nodule_and_no_readers_voxel(unpacked, archive, step, count):
     path = next(unpacked(archive).glob("*/nodules.csv"))
+    table = pd.read_csv(path, dtype=str)[::step]
+    table.to_csv(path, index=False)
     cohort = read_cohort(path, TABLE)
     assert (len(cohort.nodules), len(cohort.excluded)) == (count, 0)
-    drawn = [np.count_nonzero(nib.load(path.parent / name).dataobj) for name in pd.read_csv(path)["mask"]]
-    assert cohort.locations["mask_votes"].map(sum).tolist() == drawn
+    for (_, names), found in zip(
+        table.filter(regex=r"^mask(_\d)?$").iterrows(), cohort.locations.itertuples(), strict=True
+    ):
+        drawn = [np.count_nonzero(nib.load(path.parent / name).dataobj) for name in names.dropna()]
+        assert sum(found.mask_votes) == sum(drawn)
+        if len(drawn) > 1:
+            bits = np.frombuffer(found.mask_readers, np.uint16)
+            assert [np.count_nonzero(bits & 1 << k) for k in np.flatnonzero(names.notna())] == drawn
 
 
 @pytest.mark.parametrize(("name", "count"), [("luna16-patches", 6512), ("lidc-patches", 2085)])

@@ -12,7 +12,6 @@ from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.columns import common_columns
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards.errors import InputError
-from nodulelab.storage import fingerprints
 
 CLEAN = "patient_id,image,x,y,z,label,age\n007,s/a.nrrd,5.4,38,-90.5,1,61.5\nNA,s/b.nrrd,-2,30.25,-90,0,\n"
 SAVED_AS = {
@@ -91,10 +90,8 @@ def test_ids_stay_text(tmp_path):
     [
         (CLEAN.replace("image", "picture"), "has no column 'image'. Its columns seem to be: patient_id, picture"),
         (CLEAN.replace(",z,", ",depth,"), "needs a column 'mask', or 'x', 'y' and 'z'"),
-        (CLEAN.replace("label", "class"), "needs a column 'label' or 'ratings'"),
         (CLEAN.replace("5.4", "5,4"), "row 2 has more cells than the header"),
         (CLEAN.replace("-2,", '"1,234",'), "row 3: x = '1,234' is not a number"),
-        (CLEAN.replace(",1,", ",maybe,"), "row 2: label = 'maybe' is no label"),
         (CLEAN.replace("label", "ratings").replace(",1,", ',"3,5",'), "could be one rating or two"),
         (CLEAN.replace("label", "ratings").replace(",1,", ",3 6,"), "ratings = '3 6' must be ratings from 1 to 5"),
         (CLEAN.replace("007", "na"), "differ only in case"),
@@ -115,7 +112,7 @@ def test_a_bad_table_names_its_cause(folder, text, message):
 
 def test_all_problems_come_at_once(folder):
     with pytest.raises(InputError) as error:
-        from_text(folder, CLEAN.replace(",1,", ",maybe,").replace("30.25", "far").replace("b.nrrd", "c.nrrd"))
+        from_text(folder, CLEAN.replace("5.4", "maybe").replace("30.25", "far").replace("b.nrrd", "c.nrrd"))
     assert all(part in str(error.value) for part in ("3 problems", "'maybe'", "'far'", "'s/c.nrrd' does not exist"))
 
 
@@ -159,14 +156,3 @@ def test_patches_are_matched_by_id_and_never_unpickled(tmp_path):
     np.savez(tmp_path / "patches.npz", nodule_id=table["nodule_id"].to_numpy(object), image=images)
     with pytest.raises(InputError, match="cannot read 'nodule_id'"):
         read_cohort(tmp_path, {"format": "patches"})
-
-
-def test_the_revision_changes_with_the_source_files_only(folder):
-    manifest = folder / "manifest.json"
-    seen = [fingerprints.revision(manifest)]
-    for change in (lambda: save(volume(5), folder / "s/a.nrrd"), lambda: save(volume(6), folder / "s/new.nrrd")):
-        fingerprints.record(manifest, seen[-1], [str(folder / "s")])
-        assert fingerprints.revision(manifest) == seen[-1]
-        change()
-        seen.append(fingerprints.revision(manifest))
-    assert len(set(seen)) == 3

@@ -1,7 +1,7 @@
 """A table's cells, which stay text until asked for as numbers, labels or ratings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from nodulelab.cohorts.decimals import MISSING, Convention, read_numbers, table_convention
+from nodulelab.cohorts.words import NEGATIVE, POSITIVE, word_key
 from nodulelab.guards.errors import stop_on
 
-NEGATIVE = {"0", "benign", "negative", "no", "false", "non-nodule"}
-POSITIVE = {"1", "malignant", "positive", "yes", "true", "cancer", "nodule"}
 NOT_A_NUMBER = "is not a number. Use one decimal mark throughout, and no units."
 AMBIGUOUS = "could be decimals or thousands. Write thousands without a mark, and decimals with a fourth digit."
 
@@ -28,6 +27,8 @@ class Sheet:
     """`cells` is indexed by the row numbers that a spreadsheet shows. Problems gather until `stop`.
 
     `separator` is empty for a workbook. `renamed` gives the heading of each column that needed a name of its own.
+    A mapping adds columns: `sources` has those from which each was made, and `headings` the heading of each plain
+    copy. `displaced` are the columns that gave their name up to it.
     """
 
     path: Path
@@ -35,12 +36,21 @@ class Sheet:
     separator: str = ","
     required: Sequence[str] = ()
     renamed: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    headings: dict[str, str] = field(default_factory=dict)
+    displaced: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+
+    def made_of(self, names: Iterable[str]) -> set[str]:
+        """These columns, their sources, and whatever else the mapping makes of those."""
+        sources = {source for name in names for source in (name, *self.sources.get(name, ()))}
+        return sources | {name for name, some in self.sources.items() if sources.issuperset(some)}
 
     @cached_property
     def convention(self) -> Convention:
         # An id 1.2, or the ratings 3,4, say nothing about decimals.
-        telling = [name for name in self.cells if name != "ratings" and not name.endswith(("_id", "uid"))]
+        silent = self.made_of(name for name in self.cells if name == "ratings" or name.endswith(("_id", "uid")))
+        telling = [name for name in self.cells if name not in silent]
         return table_convention(self.cells[telling].to_numpy(), self.separator)
 
     def __contains__(self, column: str) -> bool:
@@ -50,8 +60,9 @@ class Sheet:
         return f"{self.path.name} row {row}"
 
     def complain(self, column: str, bad: pd.Series, advice: str) -> None:
+        heading = self.headings.get(column, column)
         self.problems += [
-            f"{self.where(row)}: {column} = '{value}' {advice}" for row, value in self.text(column)[bad].items()
+            f"{self.where(row)}: {heading} = '{value}' {advice}" for row, value in self.text(column)[bad].items()
         ]
 
     def stop(self) -> None:
@@ -60,7 +71,8 @@ class Sheet:
     def text(self, column: str, required: bool = False) -> pd.Series:
         cells = self.cells[column].astype(str) if column in self else pd.Series("", self.cells.index, dtype=str)
         if required:
-            self.problems += [f"{self.where(row)}: {column} is empty." for row in cells.index[cells == ""]]
+            heading = self.headings.get(column, column)
+            self.problems += [f"{self.where(row)}: {heading} is empty." for row in cells.index[cells == ""]]
         return cells
 
     def numbers(self, column: str, required: bool = False, positive: bool = False) -> pd.Series:
@@ -77,14 +89,12 @@ class Sheet:
             self.complain(column, values <= 0, "must be above zero.")
         return values
 
-    def labels(self, column: str) -> pd.Series:
-        words = self.text(column).str.lower().str.replace(r"^([01])[.,]0*$", r"\1", regex=True)
-        self.complain(
-            column,
-            ~words.isin(MISSING | NEGATIVE | POSITIVE),
-            "is no label. Use 0 and 1, or benign and malignant; ratings of 1 to 5 go in a column 'ratings'.",
-        )
-        return words.isin(POSITIVE).astype("Int64").where(words.isin(NEGATIVE | POSITIVE))
+    def labels(self, column: str) -> tuple[pd.Series, pd.Series]:
+        """0 or 1 for the usual words, and which cells hold some other word."""
+        text = self.text(column)
+        words = text.map({word: word_key(word) for word in text.unique()})
+        known = words.isin(NEGATIVE | POSITIVE)
+        return words.isin(POSITIVE).astype("Int64").where(known), ~known & ~words.isin(MISSING)
 
     def ratings(self, column: str) -> pd.Series:
         """A list per row, without the zeros and blanks that stand for no rating."""

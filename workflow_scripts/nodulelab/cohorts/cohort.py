@@ -13,18 +13,19 @@ from nodulelab.cohorts.evidence import evidence_problems
 from nodulelab.cohorts.identity import header_digests, identity_problems
 from nodulelab.cohorts.ledger import Ledger
 from nodulelab.cohorts.repeats import repeated_images, repeated_nodules
-from nodulelab.cohorts.settings import Format, Public, cohort_format
+from nodulelab.cohorts.settings import Format, Public, Table, cohort_format
 from nodulelab.guards.errors import InputError, bullets, stop_on
 from nodulelab.runtime.job import log
 
 NODULE_COLUMNS = [
     *("nodule_id", "patient_id", "scan_id", "label", "ratings", "x", "y", "z", "diameter_mm", "spacing_mm"),
     *("slice_thickness_mm", "manufacturer", "centre_hu", "has_mask", "has_volume", "digest", "header_digest"),
+    "label_text",
 ]
-PRIVATE_COLUMNS = ["source", "slice", "row", "column", "mask_start", "mask_shape", "mask_votes"]
+PRIVATE_COLUMNS = ["source", "slice", "row", "column", "mask_start", "mask_shape", "mask_votes", "mask_readers"]
 # Needed for the checks and their messages, and never stored.
 PASSING_COLUMNS = ["where", "header_patient_id", FURTHER]
-EXCLUDED_COLUMNS = ["nodule_id", "patient_id", "scan_id", "label", "ratings", "kind", "reason", "fault"]
+EXCLUDED_COLUMNS = ["nodule_id", "patient_id", "scan_id", "label", "label_text", "ratings", "kind", "reason", "fault"]
 MOST_FAULTS = 0.2
 
 
@@ -33,7 +34,8 @@ class Cohort:
     """`locations` holds what cropping needs; `readings` each reader's ratings, where the format has them.
 
     `own_columns` are the sheet's columns that a study of all its columns takes. `unreadable_columns` has the
-    message with which to refuse a column that is mostly numbers, should a study use it.
+    message with which to refuse a column that is mostly numbers, should a study use it. `aliases`
+    gives, for each name that the setting `columns` copies, the other column of `nodules` that holds the same.
     """
 
     nodules: pd.DataFrame
@@ -46,6 +48,7 @@ class Cohort:
     listed: list[str]
     own_columns: list[str] = field(default_factory=list)
     unreadable_columns: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
 
 
 def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
@@ -76,13 +79,16 @@ def _announce(cohort: Cohort) -> None:
 
 
 def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool = True, threads: int = 1) -> Cohort:
-    """Without `labelled`, as for prediction, bad rows are only listed, however many they are."""
+    """Without `labelled`, as for prediction, bad rows are only listed, however many they are.
+
+    The setting `columns` then counts only where the sheet has those headings, and never for labels.
+    """
     settings = cohort_format(given)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if settings.is_folder and not path.is_dir():
         raise InputError(f"{path} must be a folder for the format {settings.format}.")
-    ledger: Ledger = settings.implementation()(path, settings.dump(), labelled, threads)
+    ledger: Ledger = settings.implementation()(path, settings, labelled, threads)
     order = {nodule_id: position for position, nodule_id in enumerate(ledger.listed)}
     rows = pd.DataFrame(sorted(ledger.nodules, key=lambda row: order.get(row["nodule_id"], 0)))
     further: Further = rows[FURTHER].iloc[0] if FURTHER in rows else Further()
@@ -91,12 +97,14 @@ def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool
     rows = rows.reindex(columns=list(names)).copy()
     rows["header_patient_id"] = rows["header_patient_id"].fillna("").astype(str)
     rows["header_digest"] = header_digests(rows)
+    rows["mask_readers"] = rows["mask_readers"].astype(object).where(rows["mask_readers"].notna(), None)
     excluded = pd.DataFrame(ledger.excluded, columns=EXCLUDED_COLUMNS).astype({"fault": bool, "reason": str})
     for table in (rows, excluded):
         table["label"] = table["label"].astype("Int64")
+        table["label_text"] = table["label_text"].astype("str")
         table["ratings"] = [ratings if isinstance(ratings, list) else [] for ratings in table["ratings"]]
 
-    problems = ledger.problems + evidence_problems(rows, excluded, settings.dump(), labelled)
+    problems = ledger.problems + (evidence_problems(rows, excluded, settings) if isinstance(settings, Table) else [])
     if labelled:
         faults = [] if problems else _too_many_faults(rows, excluded)
         problems += _identity_problems(rows, settings) + faults
@@ -107,11 +115,12 @@ def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool
         excluded=excluded,
         readings=pd.DataFrame(ledger.readings) if ledger.readings else pd.DataFrame(columns=["nodule_id", "reader"]),
         notes=ledger.notes + further.notes,
-        details=ledger.details,
+        details=further.details + ledger.details,
         watched=ledger.watched,
         listed=ledger.listed,
         own_columns=further.features,
         unreadable_columns=further.unreadable,
+        aliases={name: other for name, other in further.aliases.items() if name in rows and other in rows},
     )
     _announce(cohort)
     return cohort

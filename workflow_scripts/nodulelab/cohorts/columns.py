@@ -16,11 +16,13 @@ FURTHER = "further_columns"
 RESERVED = {
     *("where", "source", "scan_id", "digest", "files", "slice", "row", "column", "centre_hu", "spacing_mm"),
     *("has_mask", "has_volume", "mask_start", "mask_shape", "mask_votes", "copy", "role", "repeat", "fold"),
-    *("x", "y", "z", "header_patient_id", "header_digest", FURTHER),
+    *("x", "y", "z", "header_patient_id", "header_digest", "label_text", "masks", "mask_readers", FURTHER),
 }
 NO_TEXT = MISSING - {"none"}
 COMMON = {"nodule_id", "patient_id", "diameter_mm", "slice_thickness_mm", "label", "ratings"}
-NO_FEATURE = re.compile(r"site|scanner|manufacturer|slice_thickness|image|mask(_\d+)?|(.*_)?diagnostics_.*")
+NO_FEATURE = re.compile(r"site|scanner|manufacturer|slice_thickness|image|mask(_label)?(_\d+)?|(.*_)?diagnostics_.*")
+IDS = ("patient_id", "nodule_id", "series_uid")
+ANSWER_OR_PATH = re.compile(r"label|ratings|image|mask(_\d+)?")
 # Meant as numbers, and so no categories: (120.5), 120.5- and 12%.
 DECORATED = re.compile(r"\([\d.,]+\)|[\d.,]+-|-?[\d.,]+ ?%")
 ROW_NUMBERS = re.compile(r"unnamed(_\d+)*|index|level_0")
@@ -31,12 +33,15 @@ class Further:
     """Of a sheet's further columns: their `names`, and the `features` among them, for a study of all columns.
 
     `unreadable` has the message for each column that is mostly numbers, and stays text because of some cell.
+    `aliases` gives the column of which each mapped name is a copy. `details` are for the log.
     """
 
     names: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
 
 
 def _is_id(name: str, fractional: bool) -> bool:
@@ -70,6 +75,11 @@ def _further_columns(sheet: Sheet, own: Collection[str]) -> tuple[pd.DataFrame, 
     fractional, has_words = (numbers.values % 1 > 0).any(0), numbers.unreadable.any(0)
     filled = has_words | np.isfinite(numbers.values).any(0)
 
+    ids = sheet.made_of(IDS)
+    # A column that has a second name would otherwise be a feature twice.
+    spent = {source for some in sheet.sources.values() for source in some} | set(sheet.displaced)
+    spent |= ids | sheet.made_of(filter(ANSWER_OR_PATH.fullmatch, sheet.cells))
+
     further, renamed, texts = Further(), dict(sheet.renamed), {}
     for position, heading in enumerate(given):
         name = heading
@@ -78,15 +88,18 @@ def _further_columns(sheet: Sheet, own: Collection[str]) -> tuple[pd.DataFrame, 
         if name != heading:
             renamed[name] = heading
         further.names.append(name)
-        is_id = _is_id(name, fractional[position])
+        is_id = heading in ids or _is_id(name, fractional[position])
         if is_id or has_words[position]:
             rewritten = (flags[:, position] & (not is_id) for flags in (numbers.ambiguous, numbers.grouped))
             texts[name] = _as_text(cells[:, position], *rewritten)
             if not is_id and (message := _unreadable(sheet, heading, numbers, position)):
                 further.unreadable[name] = message
         counts_rows = ROW_NUMBERS.fullmatch(name) and not fractional[position]
-        if filled[position] and not (is_id or counts_rows or NO_FEATURE.fullmatch(name)):
+        if filled[position] and not (is_id or counts_rows or heading in spent or NO_FEATURE.fullmatch(name)):
             further.features.append(name)
+    stored = dict(zip(given, further.names, strict=True))
+    for name in sheet.headings:
+        further.aliases[stored.get(name, name)] = stored.get(sheet.sources[name][0], sheet.sources[name][0])
     if renamed:
         listed = ", ".join(f"'{heading}' is {name}" for name, heading in list(renamed.items())[:10])
         more = f", and {len(renamed) - 10:,} more" if len(renamed) > 10 else ""
@@ -98,11 +111,24 @@ def _further_columns(sheet: Sheet, own: Collection[str]) -> tuple[pd.DataFrame, 
     return pd.concat(parts, axis=1)[further.names], further
 
 
+def _labels(sheet: Sheet, further: Further) -> dict[str, pd.Series]:
+    """Beside a word of the user's, not even 1 is sure to be positive, so the classes are left to each study."""
+    labels, own_words = sheet.labels("label")
+    text = sheet.text("label")
+    if own_words.any():
+        row = own_words.idxmax()
+        further.details.append(
+            f"{sheet.where(row)}: label = '{text[row]}' is not 0 or 1, benign or malignant. "
+            "A study says under 'labels' which words are positive and which negative."
+        )
+    if "label" not in sheet and "ratings" not in sheet:
+        further.details.append(f"{sheet.path.name} has no column 'label' or 'ratings', so a study needs labels.column.")
+    return {"label": labels.mask(pd.Series(own_words.any(), labels.index)), "label_text": text.mask(text == "")}
+
+
 def common_columns(sheet: Sheet, labelled: bool, own: Collection[str]) -> pd.DataFrame:
     """Ids, labels and sizes, and then any further column but the format's `own`, as numbers or text."""
-    if labelled and "label" not in sheet and "ratings" not in sheet:
-        names = ", ".join(sheet.cells.columns[:30]) + (", ..." if sheet.cells.shape[1] > 30 else "")
-        sheet.problems.append(f"{sheet.path} needs a column 'label' or 'ratings'. It has: {names}.")
+    columns, further = _further_columns(sheet, own)
     patients = sheet.text("patient_id", required=True)
     numbered = patients + "_" + (patients.groupby(patients).cumcount() + 1).astype(str)
     table = pd.DataFrame(
@@ -115,14 +141,13 @@ def common_columns(sheet: Sheet, labelled: bool, own: Collection[str]) -> pd.Dat
         }
     )
     # Prediction ignores labels, so it does not fail on them either.
-    table["label"] = sheet.labels("label") if labelled else pd.NA
+    table = table.assign(**_labels(sheet, further)) if labelled else table.assign(label=pd.NA, label_text=None)
     table["ratings"] = sheet.ratings("ratings") if labelled else None
 
     repeated = table["nodule_id"][table["nodule_id"].duplicated(keep=False) & (patients != "")]
     for nodule_id, rows in repeated.groupby(repeated).groups.items():
         sheet.problems.append(f"{sheet.path.name} rows {', '.join(map(str, rows))} share the nodule_id '{nodule_id}'.")
 
-    columns, further = _further_columns(sheet, own)
     if table["diameter_mm"].notna().any():
         further.features.insert(0, "diameter_mm")
     table[FURTHER] = further

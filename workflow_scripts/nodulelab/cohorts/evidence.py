@@ -1,12 +1,11 @@
 """Checks that a cohort's points and masks lie on something."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 
-from nodulelab.cohorts.ledger import Ledger
+from nodulelab.cohorts.ledger import OUTSIDE, Ledger
+from nodulelab.cohorts.settings import Table
 from nodulelab.guards.errors import UnusableError, bullets
+from nodulelab.imaging.masks import ON_NOTHING
 
 MOST_ASTRAY = 0.3
 # Aerated lung is near -850 HU, and even faint ground glass is above -750.
@@ -21,7 +20,7 @@ def weigh_masks(ledger: Ledger, labelled: bool) -> None:
     """Where many masks lie on nothing, those that lie on next to nothing are as misplaced as the rest."""
     is_faint = set(ledger.faint)
     faint = [row for row in ledger.nodules if row["nodule_id"] in is_faint]
-    astray = [row["reason"] for row in ledger.excluded if row["kind"] == "mask on nothing"]
+    astray = [row["reason"] for row in ledger.excluded if row["kind"] == ON_NOTHING]
     count, total = len(faint) + len(astray), sum(row["has_mask"] for row in ledger.nodules) + len(astray)
     barely = "its mask barely differs from what surrounds it"
     if count < 3 or count <= MOST_ASTRAY * total:
@@ -34,18 +33,14 @@ def weigh_masks(ledger: Ledger, labelled: bool) -> None:
             f"or of other scans: open one with its scan in a viewer.\n{found}"
         )
     else:
-        ledger.fault(faint, UnusableError("mask on nothing", f"{barely}, like {count} of the {total} masks"))
+        ledger.fault(faint, UnusableError(ON_NOTHING, f"{barely}, like {count} of the {total} masks"))
         ledger.nodules = [row for row in ledger.nodules if row["nodule_id"] not in is_faint]
 
 
-def evidence_problems(
-    rows: pd.DataFrame, excluded: pd.DataFrame, settings: Mapping[str, Any], labelled: bool
-) -> list[str]:
+def evidence_problems(rows: pd.DataFrame, excluded: pd.DataFrame, settings: Table) -> list[str]:
     """Many centres in air or off their scans mean that the coordinates are not what the config says."""
-    if settings["format"] != "table":
-        return []
     points = rows[~rows["has_mask"].astype(bool)]
-    outside = excluded[excluded["kind"] == "outside the scan"]
+    outside = excluded[excluded["kind"] == OUTSIDE]
     found = [
         f"{row.where}: the centre is in air ({row.centre_hu:.0f} HU)" for row in points[in_air(points)].itertuples()
     ]
@@ -59,8 +54,6 @@ def evidence_problems(
         "voxel": "voxel indices",
     }
     asked = " ".join(
-        f"Are they {what}? Then set coordinates: {key}."
-        for key, what in hints.items()
-        if key != settings["coordinates"]
+        f"Are they {what}? Then set coordinates: {key}." for key, what in hints.items() if key != settings.coordinates
     )
     return [f"{len(found)} of {total} centres lie in air or outside their scan. {asked}\n{bullets(found, 10)}"]

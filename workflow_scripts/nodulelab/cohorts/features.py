@@ -1,18 +1,18 @@
 """The `features` format: a sheet of ready-made features, without images."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from nodulelab.cohorts.columns import NO_TEXT, common_columns
 from nodulelab.cohorts.ledger import Ledger, records
+from nodulelab.cohorts.mapping import ColumnMap
+from nodulelab.cohorts.settings import Features
 from nodulelab.cohorts.sheets import read_sheet
 
 WITHOUT_IMAGE = {"has_mask": False, "has_volume": False, "source": "", "digest": ""}
 
 
-def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:
-    sheet = read_sheet(path, ["patient_id"])
+def read(path: Path, settings: Features, labelled: bool, threads: int) -> Ledger:
+    sheet = read_sheet(path, ["patient_id"], ColumnMap.for_reading(settings.columns, labelled))
     table = common_columns(sheet, labelled, own=("manufacturer", "series_uid"))
     sheet.stop()
     scanner = sheet.text("manufacturer" if "manufacturer" in sheet else "scanner")
@@ -23,8 +23,9 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     ledger = Ledger(watched=[str(path)])
     ledger.listed = table["nodule_id"].tolist()
     # A footnote under the table would pass for a patient whose features are all missing.
-    bare = (sheet.cells != "").sum(axis=1).eq(1) & (sheet.cells.shape[1] > 2)
+    written = sheet.cells.drop(columns=list(sheet.sources))
+    bare = (written != "").sum(axis=1).eq(1) & (written.shape[1] > 2)
     ledger.exclude(records(table[bare]), "no features", "the row holds nothing but its patient_id", fault=True)
-    table = ledger.sample_negatives(table[~bare], settings.get("negatives_per_positive"), settings.get("seed", 0))
+    table = ledger.sample_negatives(table[~bare], settings)
     ledger.nodules = [row | WITHOUT_IMAGE for row in records(table)]
     return ledger

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodulelab.guards.errors import UnusableError
+from nodulelab.cohorts.decimals import MISSING
+from nodulelab.cohorts.settings import Sampled
+from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import masks
 from nodulelab.imaging.scans import Mask, Scan, as_hu, nearest
 from nodulelab.imaging.units import not_hu
 
 Row = dict[str, Any]
 AXES = "xyz"
+# The kind of fault that is also counted over a whole cohort.
+OUTSIDE = "outside the scan"
 
 
 @dataclass
@@ -53,7 +57,7 @@ class Ledger:
 
     def exclude(self, rows: Iterable[Mapping[Any, Any]], kind: str, reason: str, fault: bool = False) -> None:
         """`fault` tells a defect in the data from a rule that leaves sound data out."""
-        kept = ("nodule_id", "patient_id", "scan_id", "label", "ratings")
+        kept = ("nodule_id", "patient_id", "scan_id", "label", "label_text", "ratings")
         for row in rows:
             full = f"{row['where']}: {reason}" if fault else reason
             self.excluded.append({key: row.get(key) for key in kept} | {"kind": kind, "reason": full, "fault": fault})
@@ -68,9 +72,18 @@ class Ledger:
                 self.problems.append(f"{problem}.")
             raise UnusableError("not in HU", problem)
 
-    def sample_negatives(self, table: pd.DataFrame, per_positive: float | None, seed: int) -> pd.DataFrame:
+    def sample_negatives(self, table: pd.DataFrame, settings: Sampled) -> pd.DataFrame:
+        per_positive, seed = settings.negatives_per_positive, settings.seed
         if per_positive is None:
             return table
+        if table["label"].isna().all() and "label_text" in table:
+            words = sorted(word for word in set(table["label_text"].dropna()) if word.lower() not in MISSING)
+            if words:
+                raise InputError(
+                    "negatives_per_positive samples before a study says what its labels mean, so it needs 0 and 1, "
+                    f"or benign and malignant, and not {', '.join(words[:10])}. Remove it, and see the study's "
+                    "balance.downsample."
+                )
         negatives = table.index[table["label"].eq(0).fillna(False)]
         dropped = np.random.default_rng(seed).permutation(negatives)[round(per_positive * table["label"].eq(1).sum()) :]
         reason = f"negatives are sampled down to {per_positive:g} per positive"
@@ -106,11 +119,11 @@ def inspect(scan: Scan, ledger: Ledger, labelled: bool) -> Row:
 
 def _outside(scan: Scan, point_mm: np.ndarray, in_a_gap: bool) -> UnusableError:
     if in_a_gap:
-        return UnusableError("outside the scan", f"z = {point_mm[2]:.1f} mm lies where {scan.name} lacks slices")
+        return UnusableError(OUTSIDE, f"z = {point_mm[2]:.1f} mm lies where {scan.name} lacks slices")
     low, high = scan.extent_mm()
     axis = int(np.maximum(low - point_mm, point_mm - high).argmax())
     return UnusableError(
-        "outside the scan",
+        OUTSIDE,
         f"{AXES[axis]} = {point_mm[axis]:.1f} mm lies outside {scan.name} ({low[axis]:.1f} to {high[axis]:.1f} mm)",
     )
 
@@ -145,6 +158,7 @@ def at_mask(scan: Scan, mask: Mask, index: np.ndarray | None = None) -> Row:
         "mask_start": mask.start.tolist(),
         "mask_shape": list(mask.votes.shape),
         "mask_votes": mask.votes.tobytes(),
+        "mask_readers": None if mask.readers is None else mask.readers.astype("<u2").tobytes(),
     }
 
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from nodulelab.cohorts import outlines
-from nodulelab.cohorts.ledger import Ledger, Row, at_mask, inspect, side_by_side
+from nodulelab.cohorts.ledger import OUTSIDE, Ledger, Row, at_mask, inspect, side_by_side
 from nodulelab.cohorts.lidc_xml import RATINGS, Mark, Outline, read_annotations
+from nodulelab.cohorts.settings import Lidc
 from nodulelab.guards.errors import InputError, UnusableError
-from nodulelab.imaging import dicom, masks
+from nodulelab.imaging import dicom
 from nodulelab.imaging.dicom_headers import Frame, read_frames
 from nodulelab.imaging.images import series_image
+from nodulelab.imaging.readers import MOST_READERS, from_bits
 from nodulelab.imaging.scans import Mask, Scan
 from nodulelab.storage.files import files_under
 
@@ -30,20 +32,23 @@ def _votes(marks: Sequence[Mark], slices: Mapping[int, Any], scan: Scan) -> Mask
     """`slices` gives the stored slice of each outline, by its `id`."""
     corners = np.vstack([np.insert(o.points, 0, slices[id(o)], axis=1) for mark in marks for o in mark.outlines])
     if not scan.contains(scan.from_stored(corners)).all():
-        raise UnusableError("outside the scan", f"its outline reaches outside {scan.name}")
+        raise UnusableError(OUTSIDE, f"its outline reaches outside {scan.name}")
     low, shape = corners.min(0), list(np.ptp(corners, axis=0) + 1)
-    stored = np.zeros(shape, np.uint8)
-    for mark in marks:
+    if len(marks) > MOST_READERS:
+        raise UnusableError("ambiguous mask", f"it has {len(marks)} readers, and the limit is {MOST_READERS}")
+    stored = np.zeros(shape, np.uint16)
+    for reader, mark in enumerate(marks):
         by_slice = defaultdict(list)
         for outline in mark.outlines:
             by_slice[slices[id(outline)]].append(outline)
         for index, drawn in by_slice.items():
-            stored[index - low[0]] += outlines.fill(drawn, low[1:], shape[1:])
+            stored[index - low[0]] |= outlines.fill(drawn, low[1:], shape[1:]).astype(np.uint16) << reader
     voxels = scan.from_stored(np.indices(shape).reshape(3, -1).T + low)
     start = voxels.min(0)
-    votes = np.zeros(np.ptp(voxels, axis=0) + 1, np.uint8)
-    votes[tuple((voxels - start).T)] = stored.ravel()
-    return masks.trimmed(votes, start)
+    bits = np.zeros(np.ptp(voxels, axis=0) + 1, np.uint16)
+    bits[tuple((voxels - start).T)] = stored.ravel()
+    mask = from_bits(bits, start)
+    return mask if len(marks) > 1 else Mask(mask.start, mask.votes)
 
 
 def _nodule_row(marks: Sequence[Mark], pixel_mm: np.ndarray) -> Row:
@@ -99,7 +104,7 @@ def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError |
             for outline in (outline for mark in group for outline in mark.outlines):
                 if slices[id(outline)] is None:
                     raise UnusableError(
-                        "outside the scan", f"{name} has no slice at z = {outline.z_mm:g} mm, where it is outlined"
+                        OUTSIDE, f"{name} has no slice at z = {outline.z_mm:g} mm, where it is outlined"
                     )
             ledger.nodules.append(about | at_mask(scan, _votes(group, slices, scan)) | row)
             ledger.readings += [
@@ -120,7 +125,7 @@ def _read_folder(files: list[str]) -> tuple[list[Frame], list[UnusableError]]:
     return frames, errors
 
 
-def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Lidc, labelled: bool, threads: int) -> Ledger:
     xml, folders = [], defaultdict(list)
     for file in files_under(path):
         if file.lower().endswith(".xml"):

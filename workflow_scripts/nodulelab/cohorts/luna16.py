@@ -1,14 +1,13 @@
 """The `luna16` format: the challenge's candidates, each a nodule or not."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodulelab.cohorts.cells import Sheet
 from nodulelab.cohorts.ledger import AXES, Ledger, records
+from nodulelab.cohorts.settings import Luna16
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.cohorts.table import place_rows
 from nodulelab.guards.errors import InputError
@@ -59,7 +58,7 @@ def _patients(scan_ids: pd.Series, path: Path | None, ledger: Ledger) -> pd.Seri
     return patients
 
 
-def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Luna16, labelled: bool, threads: int) -> Ledger:
     # The challenge's lung masks are .mhd files with the same names as the scans.
     files = [
         file
@@ -70,11 +69,12 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     scans = {file.stem: str(file) for file in files if file.suffix.lower() == ".mhd"}
     if not scans:
         raise InputError(f"{path} holds no .mhd scan.")
-    if settings["candidates"].lower() not in named:
-        raise InputError(f"{path} holds no {settings['candidates']}. Add it, or name another list under 'candidates'.")
+    if settings.candidates.lower() not in named:
+        raise InputError(f"{path} holds no {settings.candidates}. Add it, or name another list under 'candidates'.")
 
-    sheet, table = read_points(named[settings["candidates"].lower()], "class")
-    table["label"] = sheet.labels("class")
+    sheet, table = read_points(named[settings.candidates.lower()], "class")
+    table["label"], other_words = sheet.labels("class")
+    sheet.complain("class", other_words, "is no label. Use 0 and 1.")
     sheet.stop()
     table["nodule_id"] = [f"candidate-{number}" for number in range(len(table))]
     table["where"] = [sheet.where(row) for row in table.index]
@@ -99,6 +99,6 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     uncertain = diameter_of_finding(table, named.get("annotations_excluded.csv")).notna() & ~positive
     reason = "a negative that lies on a finding in annotations_excluded.csv"
     ledger.exclude(records(table[uncertain]), "on an excluded finding", reason)
-    table = ledger.sample_negatives(table[~uncertain], settings["negatives_per_positive"], settings["seed"])
+    table = ledger.sample_negatives(table[~uncertain], settings)
     place_rows(table, "lps", ledger, labelled, threads)
     return ledger

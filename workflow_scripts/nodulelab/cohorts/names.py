@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 # Unicode files these under letters and marks, yet they print nothing.
 BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f]")
@@ -10,6 +11,13 @@ BLANK = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f]")
 def column_name(text: str) -> str:
     """`Patient ID` and `diameter (mm)` become `patient_id` and `diameter_mm`."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", text).lower()).strip("_")
+
+
+def known_name(text: str, known: Sequence[str] = ()) -> str:
+    """As `column_name`, but `PatientID` is `patient_id` too, and so for the other ids and the `known` names."""
+    name = column_name(text)
+    ours = ("nodule_id", "patient_id", "series_uid", *known)
+    return next((each for each in ours if each.replace("_", "") == name.replace("_", "")), name)
 
 
 def id_key(text: str) -> str:

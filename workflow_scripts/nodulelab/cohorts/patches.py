@@ -1,14 +1,14 @@
 """The `patches` format: axial crops that were cut elsewhere."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodulelab.cohorts.columns import common_columns
 from nodulelab.cohorts.ledger import AXES, Ledger, at_mask, content_digest, positions, records
+from nodulelab.cohorts.mapping import ColumnMap
+from nodulelab.cohorts.settings import Patches
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import masks
@@ -36,10 +36,11 @@ def _arrays(path: Path) -> tuple[pd.Index, np.ndarray, np.ndarray | None]:
     return index, images, votes
 
 
-def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Patches, labelled: bool, threads: int) -> Ledger:
     archive = path / "patches.npz"
     ids, images, votes = _arrays(archive)
-    sheet = read_sheet(path / "nodules.csv", ["nodule_id", "patient_id", "spacing_mm"])
+    mapping = ColumnMap.for_reading(settings.columns, labelled)
+    sheet = read_sheet(path / "nodules.csv", ["nodule_id", "patient_id", "spacing_mm"], mapping)
     table = common_columns(sheet, labelled, own=AXES)
     table["spacing_mm"] = sheet.numbers("spacing_mm", required=True, positive=True)
     table["scan_id"] = sheet.text("series_uid").mask(sheet.text("series_uid") == "", table["nodule_id"])
@@ -49,7 +50,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     sheet.stop()
 
     ledger = Ledger(watched=[str(archive), str(sheet.path)])
-    table = ledger.sample_negatives(table, settings.get("negatives_per_positive"), settings.get("seed", 0))
+    table = ledger.sample_negatives(table, settings)
     ledger.listed = table["nodule_id"].tolist()
     centre = np.array([0, *np.array(images.shape[1:]) // 2])
     for row in records(table):

@@ -1,19 +1,24 @@
 """Places the rows that share a scan: each at its mask, or else at its point."""
 
 from functools import lru_cache
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
 from nodulelab.cohorts.evidence import AIR_BELOW_HU
 from nodulelab.cohorts.ledger import AXES, Ledger, Row, at_mask, at_points, inspect
+from nodulelab.cohorts.mask_columns import Drawn, label_column
+from nodulelab.cohorts.settings import Coordinates
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.images import Image, open_image
+from nodulelab.imaging.masks import region, trimmed
+from nodulelab.imaging.readers import joined
 from nodulelab.imaging.scans import Mask, Scan, nearest
 from nodulelab.imaging.volume_files import bearing_on
 
-OWN_COLUMNS = ("image", "mask", "mask_label", "series_uid", "acquisition_number", *AXES)
-NOT_CARRIED = {*OWN_COLUMNS, "scan_id", "header_patient_id"}
+OWN_COLUMNS = ("image", "series_uid", "acquisition_number", *AXES)
+NOT_CARRIED = {*OWN_COLUMNS, "masks", "scan_id", "header_patient_id"}
 SPECKS = "specks that lay apart from their nodule were dropped from the masks."
 
 Placed = Row | UnusableError
@@ -23,7 +28,7 @@ def _has_point(row: Row) -> bool:
     return "x" in row and "y" in row and "z" in row
 
 
-def _points(rows: list[Row], scan: Scan, coordinates: str) -> np.ndarray:
+def _points(rows: list[Row], scan: Scan, coordinates: Coordinates) -> np.ndarray:
     points = np.array([[row[axis] for axis in AXES] for row in rows], float).reshape(-1, 3)
     if coordinates == "voxel":
         return scan.stored_points(points[:, ::-1])
@@ -34,7 +39,7 @@ def _on_nothing(found: Placed) -> bool:
     return isinstance(found, UnusableError) or found["centre_hu"] < AIR_BELOW_HU
 
 
-def _by_points(rows: list[Row], scan: Scan, coordinates: str) -> list[Placed]:
+def _by_points(rows: list[Row], scan: Scan, coordinates: Coordinates) -> list[Placed]:
     if not scan.located and coordinates != "voxel":
         reason = f"{scan.name} has lost its geometry, so millimetres mean nothing in it. Set coordinates: voxel"
         return [UnusableError("lost geometry", reason)] * len(rows)
@@ -45,51 +50,72 @@ def _by_points(rows: list[Row], scan: Scan, coordinates: str) -> list[Placed]:
     return placed
 
 
-def _nodule(row: Row, sharing: list[Row], whole: Mask, scan: Scan, coordinates: str, ledger: Ledger) -> Mask:
+def _nodule(
+    row: Row, path: str, sharing: list[Row], whole: Mask, scan: Scan, coordinates: Coordinates, ledger: Ledger
+) -> Mask:
     """The row's own part of a segment. `sharing` are all the rows that name the segment."""
     from nodulelab.imaging import pieces
 
     if _has_point(row):
         point_mm = _points([row], scan, coordinates)[0]
         all_points_mm = _points([other for other in sharing if _has_point(other)], scan, coordinates)
-        if (mask := pieces.nodule_at(whole, scan, point_mm, all_points_mm, row["mask"])) is not None:
+        if (mask := pieces.nodule_at(whole, scan, point_mm, all_points_mm, path)) is not None:
             return mask
         # A point on nothing says nothing against the mask, unless it was meant to tell rows apart.
         if len(sharing) > 1 or not _on_nothing(_by_points([row], scan, coordinates)[0]):
             given = ", ".join(f"{axis} = {row[axis]:g}" for axis in AXES)
             raise UnusableError(
                 "point off its mask",
-                f"{row['mask']} has no nodule at {given}. Correct the point or the setting 'coordinates', "
+                f"{path} has no nodule at {given}. Correct the point or the setting 'coordinates', "
                 f"which is {coordinates}, or leave x, y and z empty",
             )
-    mask, specks = pieces.only_nodule(whole, scan, row["mask"])
+    mask, specks = pieces.only_nodule(whole, scan, path)
     if specks:
-        ledger.tally(SPECKS, f"{row['where']}: {specks} specks were dropped from {row['mask']}.", specks)
+        ledger.tally(SPECKS, f"{row['where']}: {specks} specks were dropped from {path}.", specks)
     return mask
 
 
-def _by_masks(rows: list[Row], image: Image, coordinates: str, ledger: Ledger) -> list[Placed]:
+def _of_all_readers(drawn: list[Drawn], masks: list[Mask]) -> Mask:
+    if len(masks) == 1:
+        return masks[0]
+    for one, other in combinations(drawn, 2):
+        if one.segment == other.segment:
+            raise UnusableError(
+                "ambiguous mask",
+                f"{one.column} and {other.column} are both {one.path}, so one reader would count twice. "
+                f"Empty one cell, or name another segment in {label_column(other.column)}",
+            )
+    names = {each.reader: f"{each.column} ({each.path})" for each in drawn}
+    return joined(dict(zip(names, masks, strict=True)), names)
+
+
+def _by_masks(rows: list[Row], image: Image, coordinates: Coordinates, ledger: Ledger) -> list[Placed]:
     # These import scipy, which a cohort of points never needs.
     from nodulelab.imaging.landing import check_landing
-    from nodulelab.imaging.mask_files import open_segments
+    from nodulelab.imaging.mask_files import open_segments, open_votes
     from nodulelab.imaging.segments import choose
 
-    scan, segments = image.scan, lru_cache(1)(open_segments)
+    scan, most = image.scan, max(len(row["masks"]) for row in rows)
+    segments = lru_cache(most)(open_segments)
 
-    @lru_cache(1)
-    def whole(path: str, label: str) -> Mask:
-        return choose(segments(Path(path)), label, image.reference, path).on_grid(scan)
+    @lru_cache(most)
+    def whole(drawn: Drawn) -> Mask:
+        if drawn.votes:
+            return open_votes(Path(drawn.path), scan)
+        found = segments(Path(drawn.path))
+        return choose(found, drawn.label, image.reference, drawn.path, label_column(drawn.column)).on_grid(scan)
 
-    def named(row: Row) -> tuple[str, str]:
-        return row["mask"], row.get("mask_label", "")
+    def part(row: Row, drawn: Drawn) -> Mask:
+        sharing = [other for other in rows if any(each.segment == drawn.segment for each in other["masks"])]
+        return _nodule(row, drawn.path, sharing, whole(drawn), scan, coordinates, ledger)
 
     placed: list[Placed] = []
     for row in rows:
         try:
-            sharing = [other for other in rows if named(other) == named(row)]
-            mask = _nodule(row, sharing, whole(*named(row)), scan, coordinates, ledger)
+            mask = _of_all_readers(row["masks"], [part(row, drawn) for drawn in row["masks"]])
             _check_slices(mask, scan)
-            if check_landing(mask, scan, row["mask"]):
+            agreed = trimmed(region(mask.votes, "half"), mask.start)
+            if check_landing(agreed, scan, " with ".join(dict.fromkeys(drawn.path for drawn in row["masks"]))):
                 ledger.faint.append(row["nodule_id"])
             placed.append(at_mask(scan, mask))
         except UnusableError as error:
@@ -110,12 +136,12 @@ def _check_slices(mask: Mask, scan: Scan) -> None:
             )
 
 
-def place_in_scan(rows: list[Row], coordinates: str, labelled: bool) -> Ledger:
+def place_in_scan(rows: list[Row], coordinates: Coordinates, labelled: bool) -> Ledger:
     path = rows[0]["image"]
-    named = dict.fromkeys([path, *(row["mask"] for row in rows if row.get("mask"))])
+    named = dict.fromkeys([path, *(drawn.path for row in rows for drawn in row.get("masks", ()))])
     ledger = Ledger(watched=[file for each in named for file in bearing_on(Path(each))])
-    with_mask = [row for row in rows if row.get("mask")]
-    with_point = [row for row in rows if not row.get("mask") and _has_point(row)]
+    with_mask = [row for row in rows if row.get("masks")]
+    with_point = [row for row in rows if not row.get("masks") and _has_point(row)]
     try:
         image = open_image(Path(path), rows[0].get("series_uid", ""), rows[0].get("acquisition_number"), ledger.watched)
         about = inspect(image.scan, ledger, labelled) | image.columns

@@ -49,7 +49,8 @@ def repeated_nodules(rows: pd.DataFrame) -> list[str]:
     )
     problems = []
     for group in _sharing(rows, ["patient_id", "image", "outline", *voxel]):
-        disagree = group["label"].nunique() > 1 or group["ratings"].map(sorted).map(tuple).nunique() > 1
+        labels = group["label"] if group["label"].notna().any() else group["label_text"].str.casefold()
+        disagree = labels.nunique() > 1 or group["ratings"].map(sorted).map(tuple).nunique() > 1
         has_mask = group["has_mask"].iloc[0]
         if not (disagree or has_mask):
             group = group[group[["x", "y", "z"]].round(2).duplicated(keep=False)]

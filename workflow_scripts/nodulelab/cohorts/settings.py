@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
+from nodulelab.cohorts.mapping import checked_columns
 from nodulelab.methods.method import Method, one_of
 from nodulelab.methods.settings import Positive, Seed, Settings
 
@@ -71,6 +72,13 @@ class Sampled(Format):
     """Of that draw."""
 
 
+class OwnSheet(Sampled):
+    """A format whose sheet the user wrote."""
+
+    columns: Annotated[dict[str, str | None], BeforeValidator(checked_columns)] = {}
+    """Which of the sheet's headings is which, and paths built from cells: `{patient_id: ID, image: "ct/{ID}.nii"}`."""
+
+
 class Public(Format):
     simulated_by: ClassVar[str]
     per_shard = 16
@@ -88,16 +96,18 @@ class Public(Format):
         return sum(sum(name.endswith(".mhd") for name in files) or not folders for _, folders, files in walk)
 
 
-class Table(Sampled):
+class Table(OwnSheet):
     implemented_by = "nodulelab.cohorts.table:read"
     is_folder = False
 
     format: Literal["table"] = "table"
     coordinates: Coordinates = "lps"
     """What `x`, `y` and `z` are: LPS or RAS millimetres, or voxel indices from 0."""
+    mask_values: Literal["labels", "votes"] = "labels"
+    """Whether a mask's values tell segments apart, or count the readers who include each voxel."""
 
 
-class Patches(Sampled):
+class Patches(OwnSheet):
     implemented_by = "nodulelab.cohorts.patches:read"
     has_volumes = False
     per_shard = 10_000
@@ -108,7 +118,7 @@ class Patches(Sampled):
         return _rows(path / "nodules.csv")
 
 
-class Features(Sampled):
+class Features(OwnSheet):
     implemented_by = "nodulelab.cohorts.features:read"
     is_folder = has_images = has_volumes = False
 

@@ -1,23 +1,23 @@
 """The `table` format: a sheet that names each nodule's image, and its mask or position."""
 
 import os
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from nodulelab.cohorts.cells import MISSING
 from nodulelab.cohorts.columns import common_columns
 from nodulelab.cohorts.evidence import weigh_masks
 from nodulelab.cohorts.ledger import AXES, Ledger, Row, records, side_by_side
+from nodulelab.cohorts.mapping import ColumnMap, listing
+from nodulelab.cohorts.mask_columns import MASK_LABEL, complain_of_absent, drawn_masks, mask_columns
 from nodulelab.cohorts.placing import OWN_COLUMNS, place_in_scan
+from nodulelab.cohorts.settings import Coordinates, Table
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards.errors import UnusableError
 
 
-def place_rows(table: pd.DataFrame, coordinates: str, ledger: Ledger, labelled: bool, threads: int) -> None:
+def place_rows(table: pd.DataFrame, coordinates: Coordinates, ledger: Ledger, labelled: bool, threads: int) -> None:
     """Open each image once and place its nodules."""
     scans: dict[tuple[object, ...], list[Row]] = {}
     for row in records(table):
@@ -30,11 +30,13 @@ def place_rows(table: pd.DataFrame, coordinates: str, ledger: Ledger, labelled: 
     ledger.listed = table["nodule_id"].tolist()
 
 
-def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) -> Ledger:
-    sheet = read_sheet(path, ["patient_id", "image"])
-    table = common_columns(sheet, labelled, OWN_COLUMNS)
-    if "mask" not in sheet and not all(axis in sheet for axis in AXES):
-        sheet.problems.append(f"{path} needs a column 'mask', or 'x', 'y' and 'z'. It has: {', '.join(sheet.cells)}.")
+def read(path: Path, settings: Table, labelled: bool, threads: int) -> Ledger:
+    sheet = read_sheet(path, ["patient_id", "image"], ColumnMap.for_reading(settings.columns, labelled))
+    masks = mask_columns(sheet)
+    table = common_columns(sheet, labelled, [*OWN_COLUMNS, *masks, *filter(MASK_LABEL.fullmatch, sheet.cells)])
+    if not masks and not all(axis in sheet for axis in AXES):
+        names = listing(list(sheet.cells))
+        sheet.problems.append(f"{path} needs a column 'mask', or 'x', 'y' and 'z'. It has: {names}.")
 
     @cache
     def beside_table(text: str) -> str:
@@ -42,8 +44,7 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
         return str(path.parent / os.path.expanduser(text.replace("\\", "/"))) if text else ""  # noqa: PTH111
 
     table["image"] = sheet.text("image", required=labelled).map(beside_table)
-    table["mask"] = sheet.text("mask").map(beside_table)
-    table["mask_label"] = sheet.text("mask_label").map(lambda text: "" if text.lower() in MISSING else text)
+    table["masks"] = drawn_masks(sheet, beside_table, votes=settings.mask_values == "votes")
     table["series_uid"] = sheet.text("series_uid")
     table["scan_id"] = table["series_uid"].mask(table["series_uid"] == "", table["image"])
     for column in ("acquisition_number", *AXES):
@@ -52,11 +53,11 @@ def read(path: Path, settings: Mapping[str, Any], labelled: bool, threads: int) 
     ledger = Ledger(watched=[str(path)], problems=sheet.problems)
     if ledger.problems:
         # Scans are slow to open, but a wrong path is worth naming in the same round.
-        for column in ("image", "mask"):
-            sheet.complain(column, table[column].map(lambda file: not Path(file).exists()), "does not exist.")
+        sheet.complain("image", table["image"].map(lambda file: not Path(file).exists()), "does not exist.")
+        complain_of_absent(sheet, table["masks"])
         sheet.stop()
-    table = ledger.sample_negatives(table, settings.get("negatives_per_positive"), settings.get("seed", 0))
-    place_rows(table, settings["coordinates"], ledger, labelled, threads)
+    table = ledger.sample_negatives(table, settings)
+    place_rows(table, settings.coordinates, ledger, labelled, threads)
     weigh_masks(ledger, labelled)
     ledger.note_tallies()
     return ledger

@@ -9,9 +9,10 @@ import numpy as np
 
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.masks import bounds, trimmed
+from nodulelab.imaging.readers import MOST_READERS, laid_together
 from nodulelab.imaging.scans import Mask, Scan, box_corners, nearest
 from nodulelab.imaging.segments import Segment, check_within, lay_on
-from nodulelab.imaging.soft_values import whole_labels
+from nodulelab.imaging.soft_values import ROUNDING, whole_labels
 from nodulelab.imaging.volumes import open_layers
 
 SAME_PLACE_MM = 0.1
@@ -104,6 +105,26 @@ def _named_segments(layers: Sequence[Scan], fields: Mapping[str, str]) -> list[S
         on_grid = partial(_on_grid, layers[layer], start, labels if value else labels > 0, int(value or 1))
         segments.append(Segment((int(value or index + 1),), name.strip(), on_grid))
     return segments
+
+
+def vote_map(path: Path, scan: Scan) -> Mask:
+    """An image whose values count the readers who include each voxel."""
+    layers, fields = open_layers(path)
+    if len(layers) > 1 or len(_named_segments(layers, fields)) > 1:
+        raise UnusableError("unreadable mask", f"{path} holds segments, not votes. Remove mask_values: votes")
+    start, values = _drawn_box(layers[0])
+    counts = np.rint(values.astype(float))
+    if np.abs(values - counts).max() > ROUNDING or counts.min() < 0 or counts.max() > MOST_READERS:
+        raise UnusableError(
+            "unreadable mask",
+            f"{path} holds values from {values.min():g} to {values.max():g}. "
+            f"With mask_values: votes they must be whole numbers of readers, up to {MOST_READERS}",
+        )
+    if not counts.any():
+        raise UnusableError("empty mask", f"{path} is empty")
+    levels = [_on_grid(layers[0], start, counts > fewer, 1, scan) for fewer in range(int(counts.max()))]
+    start, at_least = laid_together(levels)
+    return trimmed(np.sum(at_least, axis=0), start)
 
 
 def label_map_segments(path: Path) -> list[Segment]:

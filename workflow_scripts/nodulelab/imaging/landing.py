@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from nodulelab.guards.errors import UnusableError
+from nodulelab.imaging.masks import ON_NOTHING
 from nodulelab.imaging.scans import Mask, Scan
 
 RING_PX = 4
@@ -95,7 +96,7 @@ def check_landing(mask: Mask, scan: Scan, name: str) -> bool:
             moved = (np.abs(other.start - mask.start) > np.array(mask.votes.shape) / 4).any()
             if moved and (there := _tissue(other, scan)) is not None and there.is_plainly_a_nodule():
                 raise UnusableError(
-                    "mask on nothing",
+                    ON_NOTHING,
                     f"{said}, but on a nodule if mirrored {words}. Save it again with the scan's orientation",
                 )
     # In lung that is hazy throughout, a lack of contrast proves nothing.
@@ -103,7 +104,7 @@ def check_landing(mask: Mask, scan: Scan, name: str) -> bool:
         return False
     if tissue.contrast_hu() < INVISIBLE_HU:
         raise UnusableError(
-            "mask on nothing",
+            ON_NOTHING,
             f"{said}. {scan.doubt or 'Open both in a viewer: it may be shifted, mirrored, or of another scan'}",
         )
     return tissue.contrast_hu() < FAINT_HU

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nodulelab.guards.errors import UnusableError
-from nodulelab.imaging.label_maps import label_map_segments
+from nodulelab.imaging.label_maps import label_map_segments, vote_map
+from nodulelab.imaging.scans import Mask, Scan
 from nodulelab.imaging.segments import Segment
 from nodulelab.imaging.volume_files import files_of, is_volume
 from nodulelab.storage.files import files_under
@@ -40,6 +41,14 @@ def _dicom_segments(files: list[str]) -> list[Segment] | None:
     except Exception as error:
         names = ", ".join(str(dataset.filename) for dataset in segmentations[:3])
         raise UnusableError("unreadable mask", f"{names} cannot be read as DICOM SEG: {error}") from error
+
+
+def open_votes(path: Path, scan: Scan) -> Mask:
+    if not path.exists():
+        raise UnusableError("missing file", f"{path} does not exist")
+    if path.is_dir() or not is_volume(path):
+        raise UnusableError("unreadable mask", f"{path} is no map of votes. Name a NIfTI, NRRD or MetaImage file")
+    return vote_map(path, scan)
 
 
 def open_segments(path: Path) -> list[Segment]:

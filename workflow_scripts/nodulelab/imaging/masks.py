@@ -5,6 +5,9 @@ import numpy as np
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.scans import Mask
 
+# The kind of fault that is also counted over a whole cohort.
+ON_NOTHING = "mask on nothing"
+
 
 def region(votes: np.ndarray, readers: str) -> np.ndarray:
     """What `any` reader, `half` of them or `all` include, against the mask's own highest count."""

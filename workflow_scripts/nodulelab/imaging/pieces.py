@@ -96,7 +96,8 @@ def _findings(pieces: Sequence[_Piece], scan: Scan, places_mm: Sequence[np.ndarr
 
 def _as_mask(piece: _Piece, whole: Mask) -> Mask:
     votes = np.zeros_like(whole.votes)
-    votes[tuple((piece.voxels - whole.start).T)] = 1
+    voxels = tuple((piece.voxels - whole.start).T)
+    votes[voxels] = whole.votes[voxels]
     return trimmed(votes, whole.start)
 
 

@@ -68,10 +68,14 @@ def _check_steps(steps_mm: np.ndarray, origins_mm: np.ndarray, name: str) -> Non
 
 @dataclass(frozen=True)
 class Mask:
-    """How many readers include each voxel of a box that starts at index `start` of a scan."""
+    """How many readers include each voxel of a box that starts at index `start` of a scan.
+
+    Where several readers' own outlines are known, `readers` has bit k set in the voxels of reader k.
+    """
 
     start: np.ndarray
     votes: np.ndarray
+    readers: np.ndarray | None = None
 
 
 class Reference(NamedTuple):

@@ -39,8 +39,8 @@ def _called(segments: Sequence[Segment], label: str) -> list[Segment]:
     return [s for s in segments if (way != "number" and s in named) or (way != "name" and number in s.numbers)]
 
 
-def choose(segments: Sequence[Segment], label: str, scan: Reference, path: str) -> Segment:
-    """The segment that `label` names or numbers, or the only one."""
+def choose(segments: Sequence[Segment], label: str, scan: Reference, path: str, column: str = "mask_label") -> Segment:
+    """The segment that `label` names or numbers, or the only one. Messages name the label's `column`."""
     if not segments:
         raise UnusableError("empty mask", f"{path} is empty")
     own = [segment for segment in segments if not segment.drawn_on.excludes(scan)]
@@ -56,12 +56,12 @@ def choose(segments: Sequence[Segment], label: str, scan: Reference, path: str) 
         return found[0]
     listed = ", ".join(map(str, (found or own)[:30]))
     if not found:
-        raise UnusableError("empty mask", f"{path} has no label {label}, only {listed}. Correct mask_label")
+        raise UnusableError("empty mask", f"{path} has no label {label}, only {listed}. Correct {column}")
     if not label:
-        raise UnusableError("ambiguous mask", f"{path} holds the labels {listed}. Name one in a column mask_label")
+        raise UnusableError("ambiguous mask", f"{path} holds the labels {listed}. Name one in a column {column}")
     raise UnusableError(
         "ambiguous mask",
-        f"mask_label = '{label}' fits the labels {listed} of {path}. "
+        f"{column} = '{label}' fits the labels {listed} of {path}. "
         "Write name:<its name> or number:<its number>, whichever only one of them has",
     )
 

@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.imaging.crops import ORIGINAL
+from nodulelab.sampling.keeping import keep_reasons
+from nodulelab.sampling.label_settings import Keep, Labels
+from nodulelab.sampling.labels import own_labels
 from nodulelab.sampling.splits import EXTRA, TRAIN
 
 NO_LABEL = -1
@@ -23,7 +26,7 @@ READERS_SCORES = {
 def rating_targets(nodules: pd.DataFrame, rating_3: str) -> pd.DataFrame:
     """Values from 0 to 1, or NaN. The first is what the score should follow.
 
-    That is the cohort's own label, or else the share of readers whom the rule counts as saying malignant.
+    That is the nodules' `label`, or else the share of readers whom the rule counts as saying malignant.
     """
     ratings = nodules["ratings"].explode().astype(float)
     at_least = {
@@ -39,11 +42,15 @@ def rating_targets(nodules: pd.DataFrame, rating_3: str) -> pd.DataFrame:
     return nodules[["nodule_id"]].join(pd.DataFrame(targets).add_prefix("target_"))
 
 
-def with_ratings(samples: pd.DataFrame, nodules: pd.DataFrame, rating_3: str) -> pd.DataFrame:
+def with_ratings(samples: pd.DataFrame, nodules: pd.DataFrame, rule: Labels, keep: Keep | None = None) -> pd.DataFrame:
     """Add the targets, and as `extra` rows the rated nodules that the label rule left out.
 
-    A fold gets those of every patient whom it neither validates nor tests on.
+    A fold gets those of every patient whom it neither validates nor tests on. Rows that `keep` leaves out are no
+    part of the study, and lend it nothing.
     """
+    nodules = nodules[keep_reasons(nodules, keep).isna()]
+    if rule.classes == 2 and (own := own_labels(nodules, rule)):
+        nodules = nodules.assign(label=own[0])
     rated = nodules[nodules["ratings"].map(len) > 0]
     if rated.empty:
         return samples
@@ -52,4 +59,5 @@ def with_ratings(samples: pd.DataFrame, nodules: pd.DataFrame, rating_3: str) ->
     for (repeat, fold), rows in samples.groupby(["repeat", "fold"]):
         extra = unused[~unused["patient_id"].isin(rows["patient_id"][rows["role"] != TRAIN])]
         parts += [rows, extra.assign(label=np.int64(NO_LABEL), copy=ORIGINAL, repeat=repeat, fold=fold, role=EXTRA)]
-    return pd.concat(parts, ignore_index=True).merge(rating_targets(nodules, rating_3), on="nodule_id", how="left")
+    targets = rating_targets(nodules, rule.rating_3)
+    return pd.concat(parts, ignore_index=True).merge(targets, on="nodule_id", how="left")
