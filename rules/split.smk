@@ -16,12 +16,7 @@ rule split_study:
     resources:
         **needs(file_cost),
     params:
-        labels=setting("labels"),
-        split=setting("split"),
-        balance=setting("balance"),
-        learn_from_ratings=setting("learn_from_ratings"),
-        seed=setting("seed"),
-        needs_validation=lambda wildcards: study_of(wildcards).needs_validation,
+        settings=lambda wildcards: study_of(wildcards).sampling.dump(),
         code=code_of("split"),
     script:
         "../workflow_scripts/split.py"
@@ -62,7 +57,6 @@ rule check_study:
         **needs(file_cost),
     params:
         cohorts=lambda wildcards: study_of(wildcards).cohorts,
-        labels=setting("labels"),
         needs=lambda wildcards: study_of(wildcards).needs.dump(),
         code=code_of("check"),
     script:

@@ -28,6 +28,7 @@ with job(snakemake):
             "scans": cohort.locations["source"].nunique() if settings.has_volumes else 1,
             "notes": cohort.notes,
             "details": cohort.details,
+            "conventions": settings.conventions(),
             "own_columns": usable,
             "unreadable_columns": cohort.unreadable_columns,
             "fingerprint": reading.record(files, params.revision, cohort.watched),

@@ -16,12 +16,13 @@ from nodulelab.guards.errors import bullets, stop_on, suggestion
 from nodulelab.sampling.giveaways import giveaways
 from nodulelab.sampling.labels import size_is_known, taken
 from nodulelab.sampling.ratings import READERS_SCORES
-from nodulelab.sampling.settings import Facts, Labels, Needs
+from nodulelab.sampling.label_settings import Labels
+from nodulelab.sampling.settings import Facts, Needs
 from nodulelab.storage.files import read_json
 from nodulelab.storage.layout import CohortFiles
 
 MOST_CATEGORIES = 20
-ANSWERS = {"label", "ratings", "n_readers", "nodule_id", "patient_id", "scan_id"}
+ANSWERS = {"label", "label_text", "ratings", "n_readers", "nodule_id", "patient_id", "scan_id"}
 
 
 @dataclass(frozen=True)
@@ -121,9 +122,9 @@ def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, s
     return problems
 
 
-def _external_problems(training: pd.DataFrame, external: Table, rule: Labels, needs: Needs) -> list[str]:
+def _external_problems(training: pd.DataFrame, external: Table, needs: Needs) -> list[str]:
     """What keeps a second cohort from being an external test."""
-    nodules = taken(external.nodules, rule)
+    nodules = taken(external.nodules, needs.labels, external=True)
     if needs.masks and training["has_mask"].all():
         needs = needs.model_copy(update={"masks": "required"})
     problems = _unmet_needs(nodules, needs, external.unreadable)
@@ -132,9 +133,9 @@ def _external_problems(training: pd.DataFrame, external: Table, rule: Labels, ne
     return overlap_problems(training, external.nodules) + [f"External cohort: {problem}" for problem in problems]
 
 
-def check_study(cohort: Table, external: Sequence[Table], rule: Labels, needs: Needs) -> Facts:
+def check_study(cohort: Table, external: Sequence[Table], needs: Needs) -> Facts:
     """Stops with all that the cohorts lack."""
-    nodules, problems = taken(cohort.nodules, rule), []
+    nodules, problems = taken(cohort.nodules, needs.labels, needs.keep), []
     if needs.all_columns:
         own = [name for name in cohort.own_columns if name not in needs.withheld]
         needs = needs.model_copy(update={"columns": list(dict.fromkeys([*needs.columns, *own]))})
@@ -142,13 +143,13 @@ def check_study(cohort: Table, external: Sequence[Table], rule: Labels, needs: N
     problems += _unmet_needs(nodules, needs, cohort.unreadable)
     problems += [] if problems else giveaways(nodules, needs.columns)
     problems += [each for name in needs.batches if name in nodules for each in _one_class_batches(nodules, name)]
-    if rule.column in needs.columns:
-        problems.append(f"The column '{rule.column}' holds the labels, so it cannot be a feature.")
+    if needs.labels.column in needs.columns:
+        problems.append(f"The column '{needs.labels.column}' holds the labels, so it cannot be a feature.")
     if needs.pairwise and len(nodules) > limits.PAIRWISE_NODULES:
         problems.append(
             f"svm_rbf and knn compare every pair of nodules, and are limited to {limits.PAIRWISE_NODULES:,}; this "
             f"study has {len(nodules):,}. Set the cohort's negatives_per_positive, or use svm_linear or logistic."
         )
-    stop_on(problems + [each for other in external for each in _external_problems(cohort.nodules, other, rule, needs)])
+    stop_on(problems + [each for other in external for each in _external_problems(cohort.nodules, other, needs)])
     masks, volumes = bool(nodules["has_mask"].all()), bool(nodules["has_volume"].any())
     return Facts(sizes=size_is_known(nodules), masks=masks, volumes=volumes)

@@ -244,6 +244,7 @@ class Channel(ImageMethod):
 
     named_by = "kind"
     seconds_per_nodule: ClassVar[float] = 0.01
+    megabytes: ClassVar[float] = 1500
 
     kind: str
     window_hu: Range = (-1000, 400)

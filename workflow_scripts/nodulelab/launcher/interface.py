@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -104,7 +105,7 @@ def _saved(table: pd.DataFrame, folder: Path) -> Path:
     """As a sheet, whose paths were relative to the current folder."""
     table = table.reset_index() if table.index.name and table.index.name not in table else table.copy()
     for name in table:
-        if column_name(str(name)) in ("image", "mask"):
+        if re.fullmatch(r"image|mask(_\d+)?", column_name(str(name))):
             table[name] = table[name].map(lambda path: path and str(Path(path).absolute()), na_action="ignore")
     table.to_csv(folder / "table.csv", index=False)
     return folder / "table.csv"

@@ -176,6 +176,7 @@ class Assembly:
             simulated=finished.cohort["simulated"],
             training_ranges=finished.training_ranges(),
             column_ranges=finished.column_ranges(needs.columns),
+            conventions=finished.cohort["conventions"],
             needs=needs,
             threshold=float(np.mean(thresholds)) if thresholds else None,
             categories={column: sorted(categories(texts[column]).dropna().unique()) for column in texts},

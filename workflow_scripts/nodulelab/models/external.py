@@ -34,7 +34,7 @@ def external_tables(study: Study, threads: int, gpus: int | None) -> dict[str, p
     predictions, features = [], []
     for name in study.external:
         cohort = CohortFiles.named(name)
-        nodules = taken(cohort.read("nodules"), study.labels)
+        nodules = taken(cohort.read("nodules"), study.labels, external=True)
         able = _able(models, nodules, name)
         for some, measured in batches(nodules, cohort.read("locations"), threads, gpus):
             known = some[["nodule_id", "patient_id", "label"]]

@@ -62,6 +62,8 @@ class Manifest(BaseModel):
     members: dict[str, Member]
     features: dict[str, AnyFeatureSet]
     folds: dict[str, Fit]
+    # How the training table was written, which a new one may follow.
+    conventions: dict[str, Any] = {}
     column_ranges: dict[str, tuple[float, float]] | None = None
 
     @property

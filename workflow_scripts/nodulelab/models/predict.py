@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.cohorts.cohort import Cohort, read_cohort
+from nodulelab.cohorts.cohort import NODULE_COLUMNS, Cohort, read_cohort
+from nodulelab.cohorts.settings import Features, Format, Patches, Table
 from nodulelab.guards.errors import InputError
 from nodulelab.models.model import Model, batches
 from nodulelab.reporting.spreadsheets import write_csv
@@ -39,15 +40,21 @@ def _holds_scores(path: Path) -> bool:
 
 def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
     """A model that takes no image needs none, so a sheet without any will do."""
+    manifest = model.manifest
+
+    def read_as(kind: type[Format], **settings: str) -> Cohort:
+        known = {key: value for key, value in manifest.conventions.items() if key in kind.model_fields}
+        return read_cohort(path, kind.model_validate(known | settings), labelled=False)
+
     if path.is_dir():
-        return read_cohort(path, {"format": "patches"}, labelled=False)
-    if not model.manifest.takes_images:
-        cohort = read_cohort(path, {"format": "features"}, labelled=False)
-        sizes = model.manifest.needs.size or "diameter_mm" in model.manifest.needs.columns
-        measurable = "image" in cohort.nodules and "spacing_mm" in model.manifest.training_ranges
-        if not (measurable and sizes):
+        return read_as(Patches)
+    if not manifest.takes_images:
+        cohort = read_as(Features)
+        # Sizes and scanners may come from the images, if the sheet has any and training did too.
+        measured = manifest.needs.size or {*manifest.needs.columns} & {*NODULE_COLUMNS}
+        if not (measured and "image" in cohort.nodules and "spacing_mm" in manifest.training_ranges):
             return cohort
-    return read_cohort(path, {"format": "table", "coordinates": coordinates}, labelled=False)
+    return read_as(Table, coordinates=coordinates)
 
 
 def main(

@@ -63,7 +63,7 @@ def of_features(size: Size, method: ImageFeatures | Channel, copies: int) -> Cos
     pixels = size.megapixels(method.crop)
     maps = (16 + 4 * copies) * pixels if isinstance(method, Channel) else 0
     minutes = size.nodules * copies * method.seconds_per_nodule / 60
-    return Cost(1500 + 4 * pixels + size.nodules * copies / 100 + maps, 15 + minutes)
+    return Cost(method.megabytes + 4 * pixels + size.nodules * copies / 100 + maps, 15 + minutes)
 
 
 def of_network(size: Size, network: Architecture, copies: int, gpus: int, training: bool) -> Cost:

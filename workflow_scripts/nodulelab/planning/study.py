@@ -12,7 +12,8 @@ from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods.method import Method
 from nodulelab.methods.settings import Seed, Settings, Share
 from nodulelab.networks.settings import AnyArchitecture, Architecture, Training
-from nodulelab.sampling.settings import Balance, Labels, Needs, Split
+from nodulelab.sampling.label_settings import Keep, Labels
+from nodulelab.sampling.settings import Balance, Needs, Sampling, Split
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Name = Annotated[str, Field(pattern=r"^\w+$")]
@@ -46,7 +47,9 @@ class Study(Settings):
     seed: Seed = 0
     """Of the splits, the networks and the classifiers."""
     labels: Labels = Labels()
-    """How ratings become classes, and which nodules take part."""
+    """How a column, or the ratings, become classes."""
+    keep: Keep = {}
+    """Conditions on columns that a nodule must meet: a list of values, `{min: 50, max: 80}`, or `given`."""
     split: Split = Split()
     """Stratified, with each patient on one side."""
     balance: Balance = Balance()
@@ -122,6 +125,10 @@ class Study(Settings):
         )
 
     @property
+    def sampling(self) -> Sampling:
+        return Sampling.model_validate({key: getattr(self, key) for key in Sampling.model_fields})
+
+    @property
     def evaluation(self) -> Evaluation:
         unscaled = [name for name, score in self.scores.items() if not score.is_probability]
         shared = {"positive_share": self.positive_share, "seed": self.seed, "leaks": self.split.leaks}
@@ -182,6 +189,8 @@ class Study(Settings):
         must = any(isinstance(entry, ImageFeatures) and entry.needs_masks for entry in required)
         tables = self.table_features.values()
         return Needs(
+            labels=self.labels,
+            keep=self.keep,
             columns=list(dict.fromkeys(column for entry in tables for column in entry.needed_columns)),
             all_columns=any(entry.takes_all_columns for entry in tables),
             withheld=self.withheld_columns,

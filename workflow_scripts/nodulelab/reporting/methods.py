@@ -26,7 +26,9 @@ def _listed(settings: Mapping[str, Any], skip: tuple[str, ...] = ()) -> str:
 
 def _labels(results: Results) -> str:
     rule, nodules = results.study.labels, results.tables["nodules"]
-    if nodules["label"].notna().any() and rule.classes == 2:
+    if rule.class_names:
+        text = "Labels were the cohort's own: class 0 was {}, and class 1 was {}.".format(*rule.class_names)
+    elif nodules["label"].notna().any() and rule.classes == 2:
         text = "Labels were the cohort's own" + (": nodule or not." if results.cohort["format"] == "luna16" else ".")
     else:
         classes = {

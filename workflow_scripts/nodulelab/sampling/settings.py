@@ -1,4 +1,4 @@
-"""How a study labels, splits and balances its nodules."""
+"""How a study splits and balances its nodules, and what it needs of them."""
 
 from datetime import date
 from typing import Annotated, Literal, Self
@@ -10,21 +10,9 @@ from nodulelab.features.clinical_settings import AnyScore
 from nodulelab.imaging.settings import Range
 from nodulelab.methods.settings import Count, Settings, Share
 from nodulelab.sampling.folds import Fold
+from nodulelab.sampling.label_settings import Keep, Labels
 
 Copy = Literal["turn90", "turn180", "mirror"]
-
-
-class Labels(Settings):
-    statistic: Literal["mean", "median"] = "mean"
-    """Combines the readers' ratings, rounded half up."""
-    min_readers: Count = 1
-    """Nodules with fewer ratings are left out."""
-    rating_3: Literal["benign", "malignant", "drop"] = "benign"
-    """The class of a 3. `drop` leaves out exactly 3, and calls anything above it malignant."""
-    classes: Literal[2, 5] = 2
-    """2, or 5 for the rounded rating itself."""
-    diameter_mm: Range | None = None
-    """`[smallest, largest]`. Not applied where one class has no sizes."""
 
 
 def _whole_date(given: object) -> object:
@@ -90,9 +78,23 @@ class Balance(Settings):
     """Which nodules get them."""
 
 
-class Needs(Settings):
-    """What a study's methods need of its cohort."""
+class Sampling(Settings):
+    """All that decides a study's folds and rows."""
 
+    labels: Labels
+    keep: Keep
+    split: Split
+    balance: Balance
+    learn_from_ratings: bool
+    seed: int
+    needs_validation: bool
+
+
+class Needs(Settings):
+    """What a study's methods need of the nodules that its `labels` and `keep` take."""
+
+    labels: Labels
+    keep: Keep
     columns: list[str]
     all_columns: bool
     withheld: list[str]
