@@ -47,12 +47,11 @@ def test_a_sheet_of_features_gives_the_nodule_table(tmp_path, name):
         assert pd.read_parquet(tmp_path / "stored.parquet").shape == table.shape
 
 
-def test_only_prediction_needs_no_labels(tmp_path):
+def test_a_sheet_needs_no_labels_until_a_study_does(tmp_path):
     columns = {"patient_id": ["P1"], "energy": [2.5], "entropy": [None]}
     nodules = read(tmp_path, columns, labelled=False).nodules
     np.testing.assert_array_equal(nodules[["energy", "entropy"]], [[2.5, np.nan]])
-    with pytest.raises(InputError, match="needs a column 'label' or 'ratings'"):
-        read(tmp_path, columns)
+    assert "has no column 'label' or 'ratings'" in read(tmp_path, columns).details[0]
 
 
 @pytest.mark.parametrize("order", [1, -1])

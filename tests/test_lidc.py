@@ -86,7 +86,7 @@ def test_readings_that_fit_no_slice_are_dropped(folder):
     assert cohort.nodules["n_readers"].tolist() == [4]
     assert "the readings [5, 6, 7, 8] fit no slice" in cohort.details[0]
     assert cohort.notes == ["4 readings fit no slice of their scan, and were dropped."]
-    assert cohort.nodules["header_patient_id"].tolist() == ["P1"]
+    assert cohort.nodules["patient_id"].tolist() == ["P1"]
 
 
 def test_an_unknown_slice_id_falls_to_z_or_is_left_out(folder):

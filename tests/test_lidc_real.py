@@ -78,10 +78,11 @@ def test_crops_and_masks_equal_the_reference_patches(data, scans, cohort):
 
 def test_dicom_seg_gives_the_masks_of_the_xml(scans, cohort, tmp_path):
     series = next(scans.glob("LIDC-IDRI-0001/1.*/1.*"))
-    segmented = table_cohort(tmp_path, [{"image": series, "mask": path} for path in sorted(scans.rglob("SEG/*.dcm"))])
+    masks = {f"mask_{number}": path for number, path in enumerate(sorted(scans.rglob("SEG/*.dcm")), 1)}
+    segmented = table_cohort(tmp_path, [{"image": series, **masks}])
 
     assert segmented.excluded.empty
-    assert segmented.nodules["header_patient_id"].tolist() == ["LIDC-IDRI-0001"] * 4
+    assert segmented.nodules["header_digest"].item() == cohort.nodules["header_digest"][0] != ""
     from_seg, from_xml = (painted(each, (133, 512, 512)).sum(0) for each in (segmented.locations, cohort.locations[:1]))
     assert from_seg.max() == from_xml.max() == 4
     for readers in range(1, 5):

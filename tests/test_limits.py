@@ -19,8 +19,9 @@ from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards import limits
 from nodulelab.guards.errors import InputError
-from nodulelab.sampling.requirements import size_problems
-from test_config import study
+from nodulelab.sampling.label_settings import Labels
+from nodulelab.sampling.requirements import Table, check_study
+from nodulelab.sampling.settings import Needs
 
 CAPPED = """
 import resource, sys
@@ -30,7 +31,7 @@ from pathlib import Path
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.guards.errors import InputError
 try:
-    read_cohort(Path(sys.argv[2]), {"format": sys.argv[1], "coordinates": "lps"})
+    read_cohort(Path(sys.argv[2]), {"format": sys.argv[1]})
 except InputError as error:
     print(error)
 """
@@ -157,6 +158,14 @@ def test_a_pickle_among_the_patches_is_never_run(tmp_path, whole_file):
 
 
 def test_classifiers_that_compare_all_pairs_are_limited():
-    many = pd.DataFrame(index=range(50_001))
-    assert "limited to 50,000; this study has 50,001" in size_problems(many, study("texture_svm").needs)[0]
-    assert size_problems(many[1:], study("texture_svm").needs) == size_problems(many, study("best").needs) == []
+    numbers = np.arange(50_001)
+    many = pd.DataFrame({"nodule_id": numbers, "patient_id": numbers, "label": numbers % 2})
+    many = many.assign(diameter_mm=8, has_mask=True, has_volume=True)
+
+    def check(nodules, pairwise):
+        needs = Needs(columns=[], all_columns=False, masks=None, size=False, pairwise=pairwise)
+        return check_study(Table(nodules), [], Labels(), needs)
+
+    with pytest.raises(InputError, match="limited to 50,000; this study has 50,001"):
+        check(many, pairwise=True)
+    assert check(many[1:], pairwise=True) == check(many, pairwise=False)

@@ -71,7 +71,7 @@ def test_each_row_gets_its_own_piece_of_every_readers_mask(folder):
 @pytest.mark.parametrize(
     ("third", "reason"),
     [
-        ("other.nii", r"mask_3 \(.*other.nii\) and mask \(.*\) do not overlap"),
+        ("other.nii", r"mask_3 \(.*other.nii\) lies \d\d mm from mask \(.*nodule.nii\)"),
         ("absent.nii", "absent.nii does not exist"),
         ("cut.nii", "cut.nii"),
         ("none.nii", "none.nii is empty"),
@@ -86,6 +86,14 @@ def test_one_readers_bad_mask_costs_the_nodule(folder, third, reason):
     assert cohort.nodules.empty
     assert cohort.excluded["reason"].str.contains(reason).item()
     assert str(folder / third) in cohort.watched
+
+
+def test_a_mask_beside_the_others_is_dropped_and_counted(folder):
+    save_nifti(folder / "beside.nii", ball((6, 18, 35), 3))
+    cohort = placed(folder, {"image": "ct.nii", "mask": "beside.nii", "mask_2": "nodule.nii", "mask_3": "small.nii"})
+    assert (bits_of(cohort.locations) == 2 * NODULE + 4 * SMALL).all()
+    assert cohort.notes[0].startswith("1 readers' masks lay beside")
+    assert "beside.nii) does not overlap mask_2" in cohort.details[-1]
 
 
 def test_readers_who_share_a_file_need_it_named_twice(folder):

@@ -4,6 +4,7 @@ import gzip
 import shutil
 import subprocess
 import sys
+from hashlib import sha256
 from pathlib import Path
 
 import nibabel as nib
@@ -255,7 +256,7 @@ def test_paths_stay_as_written_so_that_a_copied_study_reads_its_own_files(tmp_pa
     monkeypatch.chdir(tmp_path / "a")
     cohort = placed(Path("data"), {"image": "link/ct03", "mask": "m.nii"}, {"image": "link", "mask": "later"})
     assert set(cohort.watched) == {f"data/{name}" for name in ("nodules.csv", "link", "link/ct03", "m.nii", "later")}
-    assert cohort.nodules["header_patient_id"].tolist() == ["000100"]
+    assert cohort.nodules["header_digest"].tolist() == [sha256(b"000100").hexdigest()[:24]]
     shutil.move(tmp_path / "a", tmp_path / "b")
     monkeypatch.chdir(tmp_path / "b")
     assert cropped(cohort, 24).mask.sum() == NODULE.sum((1, 2)).max()

@@ -58,8 +58,9 @@ class ColumnMap:
     @classmethod
     def for_reading(cls, columns: Mapping[str, str | None], labelled: bool) -> "ColumnMap":
         """A table to be scored comes with the mapping of another table, and needs no labels."""
-        kept = {name: text for name, text in columns.items() if labelled or (name not in ANSWERS and text)}
-        return cls(kept, optional=not labelled)
+        if labelled:
+            return cls(columns)
+        return cls({name: None if name in ANSWERS else text for name, text in columns.items()}, optional=True)
 
     def absent(self, headings: Sequence[str]) -> dict[str, list[str]]:
         """By name, the headings that its entry needs and the row lacks."""

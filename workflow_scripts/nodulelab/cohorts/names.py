@@ -16,7 +16,7 @@ def column_name(text: str) -> str:
 def known_name(text: str, known: Sequence[str] = ()) -> str:
     """As `column_name`, but `PatientID` is `patient_id` too, and so for the other ids and the `known` names."""
     name = column_name(text)
-    ours = ("nodule_id", "patient_id", "series_uid", *known)
+    ours = (*known, "nodule_id", "patient_id", "series_uid")
     return next((each for each in ours if each.replace("_", "") == name.replace("_", "")), name)
 
 

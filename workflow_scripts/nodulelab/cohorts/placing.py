@@ -13,13 +13,14 @@ from nodulelab.cohorts.settings import Coordinates
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.images import Image, open_image
 from nodulelab.imaging.masks import region, trimmed
-from nodulelab.imaging.readers import joined
+from nodulelab.imaging.readers import agreeing, joined
 from nodulelab.imaging.scans import Mask, Scan, nearest
 from nodulelab.imaging.volume_files import bearing_on
 
 OWN_COLUMNS = ("image", "series_uid", "acquisition_number", *AXES)
 NOT_CARRIED = {*OWN_COLUMNS, "masks", "scan_id", "header_patient_id"}
 SPECKS = "specks that lay apart from their nodule were dropped from the masks."
+BESIDE = "readers' masks lay beside those of the other readers without overlapping them, and were dropped."
 
 Placed = Row | UnusableError
 
@@ -75,9 +76,8 @@ def _nodule(
     return mask
 
 
-def _of_all_readers(drawn: list[Drawn], masks: list[Mask]) -> Mask:
-    if len(masks) == 1:
-        return masks[0]
+def _of_all_readers(row: Row, masks: dict[int, Mask], scan: Scan, ledger: Ledger) -> Mask:
+    drawn: list[Drawn] = row["masks"]
     for one, other in combinations(drawn, 2):
         if one.segment == other.segment:
             raise UnusableError(
@@ -86,7 +86,10 @@ def _of_all_readers(drawn: list[Drawn], masks: list[Mask]) -> Mask:
                 f"Empty one cell, or name another segment in {label_column(other.column)}",
             )
     names = {each.reader: f"{each.column} ({each.path})" for each in drawn}
-    return joined(dict(zip(names, masks, strict=True)), names)
+    kept = agreeing(masks, scan, names)
+    for reader in sorted(set(masks) - set(kept)):
+        ledger.tally(BESIDE, f"{row['where']}: {names[reader]} does not overlap {names[kept[0]]}, and was dropped.")
+    return joined({reader: masks[reader] for reader in kept})
 
 
 def _by_masks(rows: list[Row], image: Image, coordinates: Coordinates, ledger: Ledger) -> list[Placed]:
@@ -112,7 +115,7 @@ def _by_masks(rows: list[Row], image: Image, coordinates: Coordinates, ledger: L
     placed: list[Placed] = []
     for row in rows:
         try:
-            mask = _of_all_readers(row["masks"], [part(row, drawn) for drawn in row["masks"]])
+            mask = _of_all_readers(row, {drawn.reader: part(row, drawn) for drawn in row["masks"]}, scan, ledger)
             _check_slices(mask, scan)
             agreed = trimmed(region(mask.votes, "half"), mask.start)
             if check_landing(agreed, scan, " with ".join(dict.fromkeys(drawn.path for drawn in row["masks"]))):

@@ -69,10 +69,14 @@ def _label_column(nodules: pd.DataFrame, rule: Labels, external: bool) -> str:
     raise InputError(no_column(nodules, column, "labels.column"))
 
 
-def own_labels(nodules: pd.DataFrame, rule: Labels, external: bool = False) -> tuple[pd.Series, pd.Series] | None:
-    """Each nodule's class by a column, and the reason where it has none. None where the ratings decide."""
-    if not rule.has_own_words and cell_keys(written(nodules, "label")).dropna().isin(MISSING).all():
-        return None
+def by_column(nodules: pd.DataFrame, rule: Labels) -> bool:
+    """Whether a column gives the classes, and not the ratings. Ask it of the whole cohort, whatever a study keeps."""
+    labelled = not cell_keys(written(nodules, "label")).dropna().isin(MISSING).all()
+    return rule.classes == 2 and (rule.has_own_words or labelled)
+
+
+def own_labels(nodules: pd.DataFrame, rule: Labels, external: bool = False) -> tuple[pd.Series, pd.Series]:
+    """Each nodule's class by the rule's column, and the reason where it has none."""
     column = _label_column(nodules, rule, external)
     cells = written(nodules, column)
     keys = cell_keys(cells)
@@ -94,11 +98,11 @@ def own_labels(nodules: pd.DataFrame, rule: Labels, external: bool = False) -> t
     return keys.isin(positive).astype(float).where(reasons.isna()), reasons
 
 
-def _classes(nodules: pd.DataFrame, rule: Labels, external: bool) -> tuple[pd.Series, pd.Series]:
-    if rule.classes == 2 and (own := own_labels(nodules, rule, external)):
-        return own
+def _classes(nodules: pd.DataFrame, kept: pd.Series, rule: Labels, external: bool) -> tuple[pd.Series, pd.Series]:
+    if by_column(nodules, rule):
+        return own_labels(nodules[kept], rule, external)
     if nodules["ratings"].map(len).any():
-        return rated_labels(nodules["ratings"], rule)
+        return rated_labels(nodules["ratings"][kept], rule)
     if rule.classes == 5:
         raise InputError("The cohort has no ratings, which five classes need.")
     raise InputError(
@@ -114,7 +118,7 @@ def select(nodules: pd.DataFrame, rule: Labels, keep: Keep | None = None, *, ext
     in place of the study's words, and in `label` in place of the study's column.
     """
     rule, unkept = Labels.model_validate(rule), keep_reasons(nodules, keep, external)
-    labels, reasons = _classes(nodules[unkept.isna()], rule, external)
+    labels, reasons = _classes(nodules, unkept.isna(), rule, external)
     reasons = reasons.reindex(nodules.index).where(unkept.isna(), unkept)
     table = nodules.assign(label=labels, reason=reasons)
     if rule.diameter_mm and size_is_known(table):

@@ -6,7 +6,7 @@ import pandas as pd
 from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.sampling.keeping import keep_reasons
 from nodulelab.sampling.label_settings import Keep, Labels
-from nodulelab.sampling.labels import own_labels
+from nodulelab.sampling.labels import by_column, own_labels
 from nodulelab.sampling.splits import EXTRA, TRAIN
 
 NO_LABEL = -1
@@ -48,9 +48,8 @@ def with_ratings(samples: pd.DataFrame, nodules: pd.DataFrame, rule: Labels, kee
     A fold gets those of every patient whom it neither validates nor tests on. Rows that `keep` leaves out are no
     part of the study, and lend it nothing.
     """
-    nodules = nodules[keep_reasons(nodules, keep).isna()]
-    if rule.classes == 2 and (own := own_labels(nodules, rule)):
-        nodules = nodules.assign(label=own[0])
+    kept = nodules[keep_reasons(nodules, keep).isna()]
+    nodules = kept.assign(label=own_labels(kept, rule)[0]) if by_column(nodules, rule) else kept
     rated = nodules[nodules["ratings"].map(len) > 0]
     if rated.empty:
         return samples
