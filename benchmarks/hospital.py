@@ -24,13 +24,17 @@ def worked_config() -> str:
 
 def hospital(data: Path, scratch: Path) -> None:
     (worked := scratch / "worked").mkdir()
-    worked_table(unpack(data / "lidc-stacks.tar.xz", scratch) / "lidc-stacks", 150).to_csv(worked / "nodules.csv", index=False)
+    worked_table(unpack(data / "lidc-stacks.tar.xz", scratch) / "lidc-stacks", 150).to_csv(
+        worked / "nodules.csv", index=False
+    )
     (worked / "config.yaml").write_text(worked_config())
 
     wide = configure(scratch / "wide", {"format": "features", "path": "t.csv"}, {"name": "s", "preset": "tabular"})
     labels, features = np.arange(200) % 2, np.random.default_rng(0).normal(size=(200, 1000))
     features[:, :10] += 0.4 * labels[:, None]
-    pd.DataFrame(features).add_prefix("f").assign(patient_id=range(200), label=labels).to_csv(wide / "t.csv", index=False)
+    pd.DataFrame(features).add_prefix("f").assign(patient_id=range(200), label=labels).to_csv(
+        wide / "t.csv", index=False
+    )
 
     header("Study", "Time", "Processor time", "Finding")
     for name, folder in (("The worked study", worked), ("`tabular`, 200 simulated patients by 1,000 features", wide)):

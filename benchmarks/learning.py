@@ -14,7 +14,6 @@ from benchmarks.baseline import networks, stages
 from benchmarks.common import INTERFACES, configure, execute, header, preset, ratio, row
 from nodulelab.classifiers.search import fit_validated
 from nodulelab.evaluation.settings import BASELINES
-import pandas as pd
 from nodulelab.imaging.crops import ORIGINAL, Crops
 from nodulelab.networks import devices, precision, trainer
 from nodulelab.networks.pictures import Images, Pictures

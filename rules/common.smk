@@ -8,7 +8,7 @@ from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.launcher.commands import try_methods
 from nodulelab.planning import upkeep
-from nodulelab.planning.config_file import check_config_file
+from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.runtime import locks
 from nodulelab.runtime.job import stop_messages

@@ -6,7 +6,7 @@ import yaml
 from builders import ROOT, launch
 from nodulelab.cohorts.settings import cohort_format
 from nodulelab.guards.errors import InputError
-from nodulelab.planning.config_file import check_config_file
+from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.presets import preset_names
 from nodulelab.planning.study import Study

@@ -38,13 +38,17 @@ def sheet(patients, seed, prefix):
     """Benign nodules come mostly from one scanner, and some patients have two nodules."""
     table, rng = feature_sheet(patients, seed=seed, prefix=prefix), np.random.default_rng(seed + 100)
     table.loc[:9, "patient_id"] = table["patient_id"][10:20].to_numpy()
-    return table.assign(
-        histology=table["label"].map({0: "Granuloma", 1: "adeno"}),
-        site=rng.choice(["east", "west"], patients),
-        scanner=np.where(rng.random(patients) < 0.1 + 0.8 * table["label"], "new", "old"),
-        age=rng.integers(40, 80, patients),
-        **{"Lung-RADS": np.array(list(RANKS))[table["label"] + rng.integers(0, 3, patients)]},
-    ).drop(columns="label").rename(columns={"patient_id": "MRN"})
+    return (
+        table.assign(
+            histology=table["label"].map({0: "Granuloma", 1: "adeno"}),
+            site=rng.choice(["east", "west"], patients),
+            scanner=np.where(rng.random(patients) < 0.1 + 0.8 * table["label"], "new", "old"),
+            age=rng.integers(40, 80, patients),
+            **{"Lung-RADS": np.array(list(RANKS))[table["label"] + rng.integers(0, 3, patients)]},
+        )
+        .drop(columns="label")
+        .rename(columns={"patient_id": "MRN"})
+    )
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +72,9 @@ def test_the_finding_names_the_reference_the_scanner_and_each_external_cohort(ho
         assert words in study.finding
     assert [study.finding.count(f"external cohort {name} it reached") for name in ("north", "south")] == [1, 1]
     assert study.choices["put_forward"] == "ensemble"
-    assert areas(study.metrics)["stepped"] == pytest.approx(roc_auc_score(np.arange(100) % 2, sheet(100, 0, "")["good"]), abs=0.04)
+    assert areas(study.metrics)["stepped"] == pytest.approx(
+        roc_auc_score(np.arange(100) % 2, sheet(100, 0, "")["good"]), abs=0.04
+    )
 
 
 def test_an_existing_score_is_evaluated_unchanged_per_nodule_and_per_patient(hospital):
@@ -92,7 +98,11 @@ def test_the_exported_model_is_one_fit_and_carries_its_steps(hospital, tmp_path)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "scores.csv")["score"], external["score"])
     saved = study.external.read("features").query("cohort == 'south'")
     np.testing.assert_allclose(saved["table_good"], sheet(40, 2, "")["good"])
-    assert pd.read_csv(study.folder / "tables/kept.csv").iloc[0][["feature", "kept", "folds"]].tolist() == ["table_good", 6, 6]
+    assert pd.read_csv(study.folder / "tables/kept.csv").iloc[0][["feature", "kept", "folds"]].tolist() == [
+        "table_good",
+        6,
+        6,
+    ]
 
 
 def test_a_rerun_keeps_the_users_files_and_withdraws_what_is_out_of_date(hospital, tmp_path):
@@ -104,7 +114,10 @@ def test_a_rerun_keeps_the_users_files_and_withdraws_what_is_out_of_date(hospita
     write_config(folder, hospital[1], STUDY | {"export": False, "external": None, "primary": None})
     launch(folder, "run")
     assert [path.name for path in (study / "models").iterdir()] == ["submitted"]
-    assert sorted(path.name for path in study.glob("[ft]*/*") if path.read_bytes() == b"mine") == ["roc.kept.svg", "table1.csv"]
+    assert sorted(path.name for path in study.glob("[ft]*/*") if path.read_bytes() == b"mine") == [
+        "roc.kept.svg",
+        "table1.csv",
+    ]
     assert not [*study.glob("external/*"), *study.glob("tables/external*")]
     assert StudyFiles(study).choices["put_forward"] == StudyFiles(study).metrics["model"][0] == "chosen"
 
@@ -112,7 +125,9 @@ def test_a_rerun_keeps_the_users_files_and_withdraws_what_is_out_of_date(hospita
 def test_a_column_that_repeats_the_label_stops_the_run(tmp_path):
     table = feature_sheet()
     table.assign(resected=table["label"].map({0: "no", 1: "yes"})).to_csv(tmp_path / "t.csv", index=False)
-    write_config(tmp_path, {"c": {"format": "features", "path": "t.csv"}}, {"name": "s", "cohort": "c", "preset": "tabular"})
+    write_config(
+        tmp_path, {"c": {"format": "features", "path": "t.csv"}}, {"name": "s", "cohort": "c", "preset": "tabular"}
+    )
     output = launch(tmp_path, "run", succeeds=False)
     assert "The column 'resected' repeats the label" in output
     assert "rule classify_model" not in output
@@ -168,7 +183,9 @@ def test_test_patients_change_no_fitted_step(fit):
     tested, other = (table["role"] == "test").to_numpy(), table.copy()
     other.loc[tested, columns] = 50 * other.loc[tested, columns] + 9
     other.loc[tested, "label"] = 1 - other.loc[tested, "label"]
-    other_rows = Rows(rows.columns.assign(site=rows.columns["site"].mask(tested, 7)), np.where(tested[:, None, None], 0, rows.repeats))
+    other_rows = Rows(
+        rows.columns.assign(site=rows.columns["site"].mask(tested, 7)), np.where(tested[:, None, None], 0, rows.repeats)
+    )
     first, second = fit(table, columns, model, 0, rows=rows), fit(other, columns, model, 0, rows=other_rows)
     np.testing.assert_equal(first.learner.chain.state(), second.learner.chain.state())
     np.testing.assert_equal(first.learner.pipeline[-1].coef_, second.learner.pipeline[-1].coef_)

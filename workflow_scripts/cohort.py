@@ -2,8 +2,8 @@ from pathlib import Path
 
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.settings import cohort_format
-from nodulelab.runtime.job import job, log
 from nodulelab.features.requirements import Table, usable_columns
+from nodulelab.runtime.job import job, log
 from nodulelab.storage.files import write_json
 from nodulelab.storage.fingerprints import Reading
 from nodulelab.storage.layout import CohortFiles
@@ -29,6 +29,7 @@ with job(snakemake):
             "notes": cohort.notes,
             "details": cohort.details,
             "conventions": settings.conventions(),
+            "aliases": cohort.aliases,
             "own_columns": usable,
             "unreadable_columns": cohort.unreadable_columns,
             "fingerprint": reading.record(files, params.revision, cohort.watched),

@@ -28,5 +28,7 @@ with job(snakemake):
         for fold in (fold for fold in files.folds if fold.name in learners):
             table = features.table(fold)[0]
             batches = features.cohort_columns(table, settings.needed_columns)
-            losses.append(importance(learners[fold.name], table, params.seed, batches).assign(model=model, fold=fold.name))
+            losses.append(
+                importance(learners[fold.name], table, params.seed, batches).assign(model=model, fold=fold.name)
+            )
     write_table(pd.concat(losses or [pd.DataFrame()], ignore_index=True), snakemake.output.importance, params.leaks)

@@ -42,7 +42,13 @@ class Candidates:
     """
 
     def __init__(
-        self, table: pd.DataFrame, columns: Sequence[str], classifier: Classifier, seed: int, labelled: np.ndarray, rows: Rows | None
+        self,
+        table: pd.DataFrame,
+        columns: Sequence[str],
+        classifier: Classifier,
+        seed: int,
+        labelled: np.ndarray,
+        rows: Rows | None,
     ) -> None:
         self.columns, self.classifier, self.seed = columns, classifier, seed
         self.rows = rows or Rows(pd.DataFrame(index=range(len(table))))

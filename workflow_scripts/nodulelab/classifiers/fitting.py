@@ -34,7 +34,9 @@ class _Result:
     learner: Learner | None
 
 
-def rows_for_steps(features: StoredFeatures, table: pd.DataFrame, columns: Sequence[str], classifier: Classifier) -> Rows:
+def rows_for_steps(
+    features: StoredFeatures, table: pd.DataFrame, columns: Sequence[str], classifier: Classifier
+) -> Rows:
     repeats = features.repeats(table, columns) if classifier.needs_repeats else None
     return Rows(features.cohort_columns(table, classifier.needed_columns), repeats)
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import zipfile
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -55,6 +56,10 @@ class Format(Method):
     def simulation(self) -> Simulation | None:
         return None
 
+    def conventions(self) -> dict[str, Any]:
+        """The settings that say how its sheet is written, which an exported model remembers."""
+        return {}
+
     def count(self, path: Path) -> int:
         return _rows(path)
 
@@ -77,6 +82,12 @@ class OwnSheet(Sampled):
 
     columns: Annotated[dict[str, str | None], BeforeValidator(checked_columns)] = {}
     """Which of the sheet's headings is which, and paths built from cells: `{patient_id: ID, image: "ct/{ID}.nii"}`."""
+
+    def conventions(self) -> dict[str, Any]:
+        """An absolute path is of this machine alone, and may not be shared."""
+        return {
+            "columns": {name: text for name, text in self.columns.items() if not re.match(r"[/~\\]|\w:", text or "")}
+        }
 
 
 class Public(Format):
@@ -105,6 +116,9 @@ class Table(OwnSheet):
     """What `x`, `y` and `z` are: LPS or RAS millimetres, or voxel indices from 0."""
     mask_values: Literal["labels", "votes"] = "labels"
     """Whether a mask's values tell segments apart, or count the readers who include each voxel."""
+
+    def conventions(self) -> dict[str, Any]:
+        return super().conventions() | {"mask_values": self.mask_values}
 
 
 class Patches(OwnSheet):

@@ -8,7 +8,9 @@ from typing import Any
 
 import yaml
 
+from nodulelab.guards.errors import InputError
 from nodulelab.methods.settings import plain, unknown_key
+from nodulelab.methods.yaml_files import check_config_file
 
 SECTIONS = ["setting", "imageType", "featureClass", "voxelSetting"]
 # The file's name, for messages. Its folder would give a path away in the report.
@@ -21,10 +23,10 @@ def _load(path: Path) -> Any:
 
     Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), None)
     try:
-        with path.open("rb") as file:
-            return yaml.load(file, Loader)
-    except OSError as error:
-        raise ValueError(f"{path.absolute()} cannot be read: {error.strerror}.") from error
+        check_config_file(path)
+        return yaml.load(path.read_bytes(), Loader)
+    except InputError as error:
+        raise ValueError(str(error)) from error
     except yaml.YAMLError as error:
         raise ValueError(f"{path.name} is not valid YAML: {' '.join(str(error).split())}.") from error
 

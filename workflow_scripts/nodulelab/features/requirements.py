@@ -9,15 +9,14 @@ import pandas as pd
 from nodulelab.cohorts.identity import overlap_problems
 from nodulelab.features.clinical import score_problems, score_values
 from nodulelab.features.clinical_settings import Score
-from nodulelab.features.tables import categories
-from nodulelab.sampling.splits import LEAST_PATIENTS
+from nodulelab.features.tables import all_columns, categories
 from nodulelab.guards import limits
 from nodulelab.guards.errors import bullets, stop_on, suggestion
 from nodulelab.sampling.giveaways import giveaways
 from nodulelab.sampling.labels import size_is_known, taken
 from nodulelab.sampling.ratings import READERS_SCORES
-from nodulelab.sampling.label_settings import Labels
 from nodulelab.sampling.settings import Facts, Needs
+from nodulelab.sampling.splits import LEAST_PATIENTS
 from nodulelab.storage.files import read_json
 from nodulelab.storage.layout import CohortFiles
 
@@ -34,9 +33,9 @@ class Table:
     unreadable: Mapping[str, str] | None = None
 
     @classmethod
-    def read(cls, files: CohortFiles) -> Self:
+    def read(cls, files: CohortFiles, withheld: Sequence[str]) -> Self:
         summary = read_json(files.summary)
-        return cls(files.read("nodules"), summary["own_columns"], summary["unreadable_columns"])
+        return cls(files.read("nodules"), all_columns(summary, withheld), summary["unreadable_columns"])
 
 
 def _is_an_answer(nodules: pd.DataFrame, name: str) -> bool:
@@ -124,7 +123,7 @@ def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, s
 
 def _external_problems(training: pd.DataFrame, external: Table, needs: Needs) -> list[str]:
     """What keeps a second cohort from being an external test."""
-    nodules = taken(external.nodules, needs.labels, external=True)
+    nodules = taken(external.nodules, needs.labels, needs.keep, external=True)
     if needs.masks and training["has_mask"].all():
         needs = needs.model_copy(update={"masks": "required"})
     problems = _unmet_needs(nodules, needs, external.unreadable)
@@ -137,7 +136,7 @@ def check_study(cohort: Table, external: Sequence[Table], needs: Needs) -> Facts
     """Stops with all that the cohorts lack."""
     nodules, problems = taken(cohort.nodules, needs.labels, needs.keep), []
     if needs.all_columns:
-        own = [name for name in cohort.own_columns if name not in needs.withheld]
+        own = cohort.own_columns
         needs = needs.model_copy(update={"columns": list(dict.fromkeys([*needs.columns, *own]))})
         problems += ["The cohort's table has no further columns to learn from."] * (not own)
     problems += _unmet_needs(nodules, needs, cohort.unreadable)

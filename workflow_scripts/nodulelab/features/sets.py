@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.features.settings import Inputs, TableFeatures
-from nodulelab.features.tables import concatenate, has_features, named, stored_table, table_features
+from nodulelab.features.tables import all_columns, concatenate, has_features, named, stored_table, table_features
 from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.labels import size_is_known
@@ -26,8 +26,7 @@ class StoredFeatures:
 
     @cached_property
     def _own_columns(self) -> list[str]:
-        own = read_json(CohortFiles.named(self.inputs.cohort).summary)["own_columns"]
-        return [name for name in own if name not in self.inputs.withheld]
+        return all_columns(read_json(CohortFiles.named(self.inputs.cohort).summary), self.inputs.withheld)
 
     @cached_property
     def _repeats(self) -> pd.DataFrame:
@@ -49,7 +48,11 @@ class StoredFeatures:
         outlines = self._repeats.index.unique("outline").sort_values()
         ids = table["nodule_id"].where(table["copy"] == ORIGINAL, "")
         wanted = pd.MultiIndex.from_product([ids, outlines])
-        return self._repeats.reindex(index=wanted, columns=list(columns)).to_numpy(float).reshape(len(ids), len(outlines), -1)
+        return (
+            self._repeats.reindex(index=wanted, columns=list(columns))
+            .to_numpy(float)
+            .reshape(len(ids), len(outlines), -1)
+        )
 
     @cached_property
     def _sets(self) -> dict[str, pd.DataFrame]:

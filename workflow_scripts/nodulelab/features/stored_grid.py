@@ -79,7 +79,7 @@ class StoredGrid:
 
     def _steps_mm(self) -> np.ndarray:
         """Along the stored axes. A series' positions are rounded, so ITK takes the mean distance of its slices."""
-        steps_mm = self.scan._stored_steps.copy()
+        steps_mm = self.scan.stored_steps.copy()
         last = int(np.abs(self._moves[0]) @ self.scan.shape) - 1
         if self.from_dicom and last:
             ends = self.scan.stored_points(np.array([[0, 0, 0], [last, 0, 0]]))

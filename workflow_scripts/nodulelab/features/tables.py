@@ -1,7 +1,8 @@
 """Features that come from the nodule table, and the joining of feature sets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,3 +77,10 @@ def concatenate(samples: pd.DataFrame, sets: Mapping[str, pd.DataFrame]) -> tupl
 
 def has_features(table: pd.DataFrame) -> bool:
     return not set(table) <= set(KEY)
+
+
+def all_columns(summary: Mapping[str, Any], withheld: Collection[str]) -> list[str]:
+    """What a study of all columns takes of a cohort. A column that is withheld is so under either of its names."""
+    twins = [pair for pair in summary["aliases"].items() if {*pair} & {*withheld}]
+    barred = {*withheld, *(name for pair in twins for name in pair)}
+    return [name for name in summary["own_columns"] if name not in barred]

@@ -113,7 +113,7 @@ class Scan:
     ) -> None:
         self.name, self.located, self.doubt = name, located, doubt
         self._pixels = pixels
-        self._stored_steps = steps_mm = np.asarray(steps_mm, float)
+        self.stored_steps = steps_mm = np.asarray(steps_mm, float)
         _check_steps(steps_mm, np.asarray(origins_mm), name)
         self._stored_origins = np.atleast_2d(origins_mm).astype(float)
         if len(self._stored_origins) == 1:
@@ -156,7 +156,7 @@ class Scan:
         slices = np.arange(len(self._stored_origins))
         origins = np.stack([np.interp(indices[..., 0], slices, axis) for axis in self._stored_origins.T], -1)
         beyond = indices[..., :1] - np.clip(indices[..., :1], 0, slices[-1])
-        return origins + beyond * self._stored_steps[0] + indices[..., 1:] @ self._stored_steps[1:]
+        return origins + beyond * self.stored_steps[0] + indices[..., 1:] @ self.stored_steps[1:]
 
     def from_stored(self, indices: np.ndarray) -> np.ndarray:
         indices = np.asarray(indices)[..., self._order]

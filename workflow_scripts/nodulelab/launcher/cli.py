@@ -13,7 +13,7 @@ from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.launcher.commands import module_command, run_command
 from nodulelab.launcher.cuda import add_cuda
-from nodulelab.planning.config_file import check_config_file
+from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.runtime.locations import LIBRARY
 
 

@@ -20,7 +20,7 @@ from nodulelab.cohorts.settings import Coordinates
 from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.launcher.commands import call_module, failure, run_command
-from nodulelab.planning.config_file import check_config_file
+from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.runtime.job import stop_messages
 from nodulelab.storage.layout import RESULTS, StudyFiles

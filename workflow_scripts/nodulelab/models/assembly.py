@@ -13,7 +13,7 @@ from nodulelab.classifiers.settings import ALL_PATIENTS
 from nodulelab.evaluation.predictions import calibrate
 from nodulelab.evaluation.stacking import stack_fold
 from nodulelab.features.settings import FeatureSet, TableFeatures
-from nodulelab.features.tables import categories
+from nodulelab.features.tables import all_columns, categories
 from nodulelab.imaging.settings import ImageMethod
 from nodulelab.methods import code, sources
 from nodulelab.methods.method import Method
@@ -156,15 +156,15 @@ class Assembly:
         finished, study, fitted = self.finished, self.finished.study, self.finished.fitted_as(name)
         members = list(next(iter(finished.choices["models"][fitted]["folds"].values())).get("weights", [fitted]))
         fits = self._fits(fitted, members)
-        own_columns = [column for column in finished.cohort["own_columns"] if column not in study.withheld_columns]
+        own_columns = all_columns(finished.cohort, study.withheld_columns)
         features = {
-            key: entry.for_cohort(own_columns)
-            if isinstance(entry, TableFeatures)
-            else self._portable(entry)
+            key: entry.for_cohort(own_columns) if isinstance(entry, TableFeatures) else self._portable(entry)
             for member in members
             for key, entry in study.features_of(member).items()
         }
-        batches = [column for member in members if member in study.models for column in study.models[member].needed_columns]
+        batches = [
+            column for member in members if member in study.models for column in study.models[member].needed_columns
+        ]
         needs = self._needs(features, fits, batches)
         texts = finished.nodules[needs.columns].select_dtypes(exclude="number")
         thresholds = [fit.calibration["threshold"] for fit in fits.values() if fit.calibration]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -106,7 +106,9 @@ class Model:
         found = [eligibility.flags(self.manifest, nodules, self._column_ranges())]
         chains = (next(iter(fits.values())).chain for fits in self._learners.values() if len(nodules))
         found += [chain.unseen(nodules) for chain in chains if chain]
-        return pd.Series(["; ".join(filter(None, row)) for row in zip(*found, strict=True)], nodules.index, dtype=object)
+        return pd.Series(
+            ["; ".join(filter(None, row)) for row in zip(*found, strict=True)], nodules.index, dtype=object
+        )
 
     def _network(self, name: str, fit: Fit, measured: Measurements) -> tuple[pd.DataFrame, np.ndarray]:
         stored = fit.networks[name]

@@ -95,7 +95,9 @@ class Plan:
                 for name, entry in masked.items()
                 if repeated
             },
-            withheld=study.withheld_columns if any(isinstance(each, TableFeatures) and each.takes_all_columns for each in features.values()) else [],
+            withheld=study.withheld_columns
+            if any(isinstance(each, TableFeatures) and each.takes_all_columns for each in features.values())
+            else [],
         )
 
     def picture_files(self, study: Study, network: Architecture) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from nodulelab.guards.errors import InputError, suggestion
-from nodulelab.planning.config_file import check_config_file
+from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.runtime.locations import WORKFLOW
 
 Written = dict[str, Any]

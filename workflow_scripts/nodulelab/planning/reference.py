@@ -6,13 +6,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from nodulelab.classifiers.settings import CLASSIFIERS, Classifier
 from nodulelab.cohorts.settings import FORMATS, Format
+from nodulelab.features.clinical_settings import ClinicalModel, ExistingScore
 from nodulelab.features.settings import FEATURE_SETS, FeatureSet
 from nodulelab.methods.method import Method, UsersMethod
 from nodulelab.methods.settings import Settings, forms, plain
 from nodulelab.networks.settings import ARCHITECTURES, Architecture, Training
 from nodulelab.planning.study import Shared, Study
 from nodulelab.steps.settings import STEPS, Step
-from nodulelab.features.clinical_settings import ClinicalModel, ExistingScore
 
 INTRODUCTION = """# Settings
 

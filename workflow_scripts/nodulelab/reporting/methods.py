@@ -8,6 +8,7 @@ from nodulelab.imaging.settings import Crop
 from nodulelab.planning.study import ACQUISITION, BASELINES, Study
 from nodulelab.reporting.results import Results
 from nodulelab.runtime.versions import versions
+from nodulelab.sampling.labels import by_column
 
 
 def _listed(settings: Mapping[str, Any], skip: tuple[str, ...] = ()) -> str:
@@ -28,7 +29,7 @@ def _labels(results: Results) -> str:
     rule, nodules = results.study.labels, results.tables["nodules"]
     if rule.class_names:
         text = "Labels were the cohort's own: class 0 was {}, and class 1 was {}.".format(*rule.class_names)
-    elif nodules["label"].notna().any() and rule.classes == 2:
+    elif by_column(nodules, rule):
         text = "Labels were the cohort's own" + (": nodule or not." if results.cohort["format"] == "luna16" else ".")
     else:
         classes = {

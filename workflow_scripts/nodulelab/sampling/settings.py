@@ -7,8 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nodulelab.cohorts.names import column_name
 from nodulelab.features.clinical_settings import AnyScore
-from nodulelab.imaging.settings import Range
-from nodulelab.methods.settings import Count, Settings, Share
+from nodulelab.methods.settings import Settings, Share
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.label_settings import Keep, Labels
 

@@ -26,12 +26,21 @@ def study_tables(nodules: pd.DataFrame, settings: Sampling) -> dict[str, pd.Data
     selection = with_parts(select(nodules, settings.labels, settings.keep), split).astype({"label": "Int64"})
     selection = selection[["nodule_id", "patient_id", "label", "reason", *["part"] * bool(split.column)]]
     taken = selection[selection["reason"].isna()]
-    splits, samples = make_splits(taken, settings.labels.classes, split, settings.balance, settings.seed, settings.needs_validation)
+    splits, samples = make_splits(
+        taken, settings.labels.classes, split, settings.balance, settings.seed, settings.needs_validation
+    )
     development = _development(splits, settings)
     if settings.learn_from_ratings:
         if split.column:
             # Nothing says on which side the other patients are, and a straddling nodule is on the wrong one.
             straddles = selection["part"].notna() & selection["reason"].notna()
             nodules = nodules[nodules["patient_id"].isin(taken["patient_id"]) & ~straddles]
-        samples, development = (with_ratings(rows, nodules, settings.labels, settings.keep) for rows in (samples, development))
-    return {"selection": selection, "splits": splits, "samples": samples, "development": development[development["role"] != TEST]}
+        samples, development = (
+            with_ratings(rows, nodules, settings.labels, settings.keep) for rows in (samples, development)
+        )
+    return {
+        "selection": selection,
+        "splits": splits,
+        "samples": samples,
+        "development": development[development["role"] != TEST],
+    }
