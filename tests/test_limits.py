@@ -19,14 +19,9 @@ from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards import limits
 from nodulelab.guards.errors import InputError
-<<<<<<< HEAD
-from nodulelab.features.requirements import size_problems
-from test_config import study
-=======
 from nodulelab.sampling.label_settings import Labels
 from nodulelab.sampling.requirements import Table, check_study
 from nodulelab.sampling.settings import Needs
->>>>>>> columns
 
 CAPPED = """
 import resource, sys

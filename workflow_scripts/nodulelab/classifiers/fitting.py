@@ -84,4 +84,4 @@ def fit_everywhere(
     for name, parts in tables.items():
         write_table(pd.concat(parts or [pd.DataFrame()], ignore_index=True), files.path(name), leaks)
     save_fits(files.fits, {each.fold.name: each.learner.state() for each in folds if each.learner})
-    save_fits(files.final_fit, {ALL_PATIENTS: each.learner.state() for each in final})
+    save_fits(files.final_fit, {ALL_PATIENTS: final[0].learner.state()} if final else {})
