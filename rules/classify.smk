@@ -4,8 +4,7 @@ rule concatenate_fold:
         sets=set_files(every_input),
         rows=rules.split_study.output,
         cohort=of_cohort([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
-        # Ancient: it must pass first, but passing again changes nothing here.
-        checked=ancient(str(STUDY.checks)),
+        checked=rules.check_study.output.facts,
     output:
         table=STUDY.features(FOLD),
     log:
@@ -29,8 +28,7 @@ rule classify_model:
         sets=set_files(model_inputs),
         rows=rules.split_study.output,
         cohort=of_cohort([rules.read_cohort.output.nodules, rules.read_cohort.output.summary]),
-        # Ancient: it must pass first, but passing again changes nothing here.
-        checked=ancient(str(STUDY.checks)),
+        checked=rules.check_study.output.facts,
     output:
         scores=CLASSIFIER.path("scores"),
         search=CLASSIFIER.path("search"),

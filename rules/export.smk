@@ -28,6 +28,7 @@ rule predict_external:
     """The exported models on the study's external cohorts."""
     input:
         exported=rules.export_study.output.exported,
+        choices=rules.calibrate_study.output.choices,
         nodules=of_external(rules.read_cohort.output.nodules),
         locations=of_external(rules.read_cohort.output.locations),
         cohort=of_external(rules.read_cohort.output.summary),

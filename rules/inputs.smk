@@ -85,9 +85,9 @@ def network_pictures(wildcards):
 
 
 def starting_weights(wildcards):
-    # Ancient: fetching the same weights again must not train anything again.
+    # Not `ancient`: below an ancient file that is made again, Snakemake overlooks changed settings.
     name = network_of(wildcards).starting_weights
-    return [ancient(rules.weights.output.weights.format(weights=name))] if name else []
+    return [rules.weights.output.weights.format(weights=name)] if name else []
 
 
 def training_files(study, output="summary"):

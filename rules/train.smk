@@ -18,8 +18,6 @@ rule train_fold:
         unpack(network_pictures),
         samples=rules.split_study.output.samples,
         start=starting_weights,
-        # Ancient: it must pass first, but passing again changes nothing here.
-        checked=ancient(str(STUDY.checks)),
     output:
         weights=NETWORK / "weights.safetensors",
         history=NETWORK / "history.parquet",

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nodulelab.sampling.requirements import Table, check_study
 
 from builders import ROOT, execute, point, save, save_dicom, save_patches, volume
 from nodulelab.cohorts.cohort import read_cohort
@@ -20,7 +21,6 @@ from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.guards import limits
 from nodulelab.guards.errors import InputError
 from nodulelab.sampling.label_settings import Labels
-from nodulelab.sampling.requirements import Table, check_study
 from nodulelab.sampling.settings import Needs
 
 CAPPED = """

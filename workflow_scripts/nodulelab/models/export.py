@@ -4,11 +4,12 @@ import shutil
 
 from nodulelab.classifiers.settings import ALL_PATIENTS
 from nodulelab.models.assembly import FinishedStudy
+from nodulelab.models.manifest import MANIFEST
 from nodulelab.models.model import Model
 from nodulelab.planning.study import ACQUISITION, Study
 from nodulelab.reporting.pages import render
 from nodulelab.runtime.job import log
-from nodulelab.storage.files import write_json
+from nodulelab.storage.files import file_digest, write_json
 from nodulelab.storage.ownership import SharedFolder
 
 
@@ -39,4 +40,5 @@ def export_models(study: Study) -> None:
     for path in SharedFolder(files.folder / "models").publish(staged):
         log.warning("A file of yours was in the way, and is now %s.", path)
     shutil.rmtree(staged)
-    write_json(files.exported, names)
+    # With the checksums, so that whatever depends on this file follows the models themselves.
+    write_json(files.exported, {name: file_digest(files.model(name) / MANIFEST) for name in names})
