@@ -15,7 +15,7 @@ from benchmarks.common import header, row
 from benchmarks.coverage_cells import CELLS, SPREAD_CELLS, Cell, simulate, studies
 from benchmarks.coverage_real import draws, lidc_cohort, published_table
 from benchmarks.coverage_study import LEARNERS, Study, fit_study, judge, summary
-from nodulelab.classifiers.search import fit_final
+from nodulelab.classifiers.search import fit_nested
 from nodulelab.sampling.splits import repeats_for
 
 MEASURES = ("Studies", "True AUC", "Bias", "Coverage", "Without overlap", "p < 0.05", "Slope, new", "Slope, own")
@@ -101,7 +101,7 @@ def cost(options: argparse.Namespace) -> None:
         table = pd.concat([cohort.nodules.assign(copy="original", role="train"), columns], axis=1)
         start = time.process_time()
         judge(fit_study(cohort, None, ensemble, options.seed), options.seed)
-        fit_final(table, columns.columns, ensemble, options.seed)
+        fit_nested(table.assign(role="train"), columns.columns, ensemble, options.seed)
         row(patients, features, repeats_for(cohort.nodules), round(time.process_time() - start))
 
 

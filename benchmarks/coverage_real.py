@@ -8,9 +8,9 @@ import pandas as pd
 
 from benchmarks.coverage_study import Cohort, Learner, Study, fit_study
 from nodulelab.features.radiomic import radiomic
+from nodulelab.features.settings import Radiomics
 from nodulelab.imaging.crops import Crops
 
-CLASSES = ["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]
 DRAWN_PATIENTS = 100
 
 
@@ -21,7 +21,7 @@ def lidc_cohort(data: Path) -> Cohort:
         ids, images, masks = patches["nodule_id"], patches["image"][:, None], patches["mask"][:, None]
     sheet = sheet.loc[ids].reset_index()
     crops = Crops(ids, images, masks, sheet[["spacing_mm"] * 3].to_numpy(), np.zeros(len(ids), bool))
-    features = radiomic(crops, region="half", rim_mm=0, classes=CLASSES, bin_width_hu=25)
+    features = radiomic(crops, Radiomics())
     labels = [int(np.mean([int(each) for each in ratings.split()]) >= 3.5) for ratings in sheet["ratings"]]
     return Cohort(sheet[["nodule_id", "patient_id"]].assign(label=labels), {"radiomics": features.to_numpy()})
 

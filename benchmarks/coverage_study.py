@@ -22,10 +22,9 @@ from nodulelab.evaluation.outcomes import Scored
 from nodulelab.evaluation.predictions import gather
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.scores import auc
-from nodulelab.sampling.splits import make_splits, repeats_for
+from nodulelab.sampling.settings import Balance, Split
+from nodulelab.sampling.splits import make_splits
 
-SPLIT = {"scheme": "kfold", "folds": 5, "test": 0.2, "validation": 0.16, "protocol": "grouped"}
-NO_BALANCE = {"downsample": False, "copies": [], "copies_of": "all"}
 NEW_ROWS = 10_000
 
 
@@ -57,6 +56,7 @@ class Learner:
     protocol: Callable[..., Fitted] = fit_nested
     learns_ratings: bool = False
     sweep: Sweep = one_by_one
+    steps: Sequence[Any] = ()
 
     def grid(self) -> list[dict[str, Any]]:
         return list(ParameterGrid(dict(self.settings)))
@@ -94,8 +94,8 @@ class Study:
 
 def fit_study(cohort: Cohort, new: Cohort | None, learner: Learner, seed: int, **split: Any) -> Study:
     """Each fold's models score another sample of the `new` patients, which makes their mean AUC precise cheaply."""
-    settings = SPLIT | {"repeats": repeats_for(cohort.nodules)} | split
-    _, samples = make_splits(cohort.nodules, 2, settings, NO_BALANCE, seed, learner.protocol is fit_validated)
+    settings = Split(**split)
+    _, samples = make_splits(cohort.nodules, 2, settings, Balance(), seed, learner.protocol is fit_validated)
     folds, rng = samples.groupby(["repeat", "fold"]), np.random.default_rng(seed)
     study = Study({name: {} for name in cohort.features}, {name: {} for name in cohort.features})
     for name, values in cohort.features.items():
@@ -106,7 +106,7 @@ def fit_study(cohort: Cohort, new: Cohort | None, learner: Learner, seed: int, *
             study.outcomes[name][Fold(*key)] = Scored(fitted.scores)
             if new:
                 some = rng.permutation(len(new.nodules))[: NEW_ROWS // len(folds)]
-                raw = raw_scores(fitted.pipeline, new.features[name][some])
+                raw = raw_scores(fitted.learner.pipeline, new.features[name][some])
                 study.new[name][Fold(*key)] = new.nodules["label"].to_numpy()[some], raw
     return study
 

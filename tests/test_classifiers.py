@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from nodulelab.classifiers.catalogue import raw_scores
 from nodulelab.classifiers.ensemble import Ensemble
-from nodulelab.classifiers.search import fit_final, fit_nested, fit_validated
-from nodulelab.classifiers.storage import load_fits, save_fits
+from nodulelab.classifiers.search import fit_nested, fit_validated
+from nodulelab.classifiers.storage import load_learners, save_learners
 from nodulelab.classifiers.sweeps import shared_kernel, shared_rounds
 from nodulelab.evaluation.importance import THE_REST, family, importance
 
@@ -61,8 +61,8 @@ def test_each_kind_of_classifier_learns_despite_gaps_and_survives_storage(tmp_pa
     fitted = fit(rows, COLUMNS, KINDS[name], 0)
     test = fitted.scores.query("role == 'test'")
     assert roc_auc_score(test["label"] == test["label"].max(), test.iloc[:, -1]) > 0.85
-    save_fits(tmp_path / "fits", {"r0f0": fitted.pipeline})
-    again = raw_scores(load_fits(tmp_path / "fits")["r0f0"], rows[COLUMNS].to_numpy()[200:])
+    save_learners(tmp_path / "fits", {"r0f0": fitted.learner})
+    again = raw_scores(load_learners(tmp_path / "fits")["r0f0"].pipeline, rows[COLUMNS].to_numpy()[200:])
     np.testing.assert_allclose(again, test.filter(like="raw_"), atol=1e-12)
 
 
@@ -113,8 +113,8 @@ def test_the_nested_protocol_scores_and_refits_all_who_are_not_tested():
 
 
 def test_the_final_fit_learns_from_and_scores_every_patient():
-    fitted = fit_final(table(), COLUMNS, KINDS["knn"], 0)
-    assert fitted.pipeline[-1].n_samples_fit_ == 300
+    fitted = fit_nested(table().assign(role="train"), COLUMNS, KINDS["knn"], 0)
+    assert fitted.learner.pipeline[-1].n_samples_fit_ == 300
     assert fitted.scores["role"].tolist() == ["validation"] * 300
 
 
@@ -128,7 +128,7 @@ def test_a_patients_other_nodules_copies_and_extra_rows_are_held_out_with_them()
     fitted = fit_nested(pd.concat([rows, rows[:100].assign(copy="mirror"), extra]), COLUMNS, RATING_TREES, 0)
     assert fitted.scores["nodule_id"].tolist() == list(range(300))
     assert roc_auc_score(rows["label"][:100], fitted.scores["raw_0"][:100]) < 0.7
-    assert fitted.pipeline[1].n_samples_seen_ == 400
+    assert fitted.learner.pipeline[1].n_samples_seen_ == 400
 
 
 def test_under_the_leaking_protocol_tested_copies_are_scored():
@@ -167,7 +167,7 @@ def test_the_ensemble_takes_features_that_never_vary():
 
 def test_importance_finds_the_signal():
     fitted = fit_nested(table(), COLUMNS, LOGISTIC, 0)
-    lost = importance(fitted.pipeline, table(), COLUMNS, 0).set_index("features")["auc_lost"]
+    lost = importance(fitted.learner, table(), 0).set_index("features")["auc_lost"]
     assert lost.to_dict() == pytest.approx({"signal": 0.48, "noise": 0}, abs=0.08)
     names = ["glcm_contrast_d2_a45", "cnn_017", "rim_glszm_zone_entropy", "clinical_smoking=never"]
     assert list(map(family, names)) == ["glcm_contrast", "cnn", "rim_glszm", "clinical_smoking"]
@@ -177,11 +177,11 @@ def test_importance_finds_the_signal():
 def test_noise_has_no_importance_even_to_a_forest_that_has_learned_it(protocol):
     rows, noise = table(), COLUMNS[1:]
     fitted = PROTOCOLS[protocol](rows, noise, KINDS["random_forest"], 0)
-    assert abs(importance(fitted.pipeline, rows, noise, 0)["auc_lost"].item()) < 0.13
+    assert abs(importance(fitted.learner, rows, 0)["auc_lost"].item()) < 0.13
 
 
 def test_of_a_thousand_unrelated_columns_only_the_strongest_are_shuffled_alone():
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 1000))).add_prefix("x")
     rows, columns = table().join(noise), [*noise, "signal_a0"]
-    lost = importance(fit_validated(rows, columns, LOGISTIC, 0).pipeline, rows, columns, 0).set_index("features")
+    lost = importance(fit_validated(rows, columns, LOGISTIC, 0).learner, rows, 0).set_index("features")
     assert (len(lost), lost.loc[THE_REST, "columns"], lost["auc_lost"].idxmax()) == (30, 972, "signal")

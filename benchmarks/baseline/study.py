@@ -19,9 +19,9 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks.baseline import networks, stages
 from benchmarks.common import preset
+from nodulelab.evaluation.settings import BASELINES
 from nodulelab.imaging.crops import COPIES
 from nodulelab.networks.settings import Architecture
-from nodulelab.planning.study import BASELINES
 from nodulelab.runtime.job import usable_cores
 from nodulelab.storage.files import write_json
 

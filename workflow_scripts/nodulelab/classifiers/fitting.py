@@ -13,7 +13,7 @@ from nodulelab.classifiers.catalogue import preparation
 from nodulelab.classifiers.learner import Learner
 from nodulelab.classifiers.search import fit_nested, fit_validated
 from nodulelab.classifiers.settings import ALL_PATIENTS, Classifier, Tuning
-from nodulelab.classifiers.storage import save_fits
+from nodulelab.classifiers.storage import save_learners
 from nodulelab.features.sets import StoredFeatures
 from nodulelab.guards.errors import stop_on
 from nodulelab.methods import code
@@ -83,5 +83,5 @@ def fit_everywhere(
     }
     for name, parts in tables.items():
         write_table(pd.concat(parts or [pd.DataFrame()], ignore_index=True), files.path(name), leaks)
-    save_fits(files.fits, {each.fold.name: each.learner.state() for each in folds if each.learner})
-    save_fits(files.final_fit, {ALL_PATIENTS: final[0].learner.state()} if final else {})
+    save_learners(files.fits, {each.fold.name: each.learner for each in folds if each.learner})
+    save_learners(files.final_fit, {ALL_PATIENTS: final[0].learner} if final else {})

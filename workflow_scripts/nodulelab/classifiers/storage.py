@@ -1,20 +1,56 @@
 """Stores fitted classifiers with skops, which runs no code from the file."""
 
+import importlib
+import sys
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import skops.io
+from nodulelab.classifiers.learner import Learner
+from nodulelab.classifiers.settings import Classifier
 
-# All that the catalogue's classifiers hold beyond what skops trusts by itself.
+# All that our own classifiers hold beyond what skops trusts by itself.
 TRUSTED = ["numpy.dtype", "sklearn.tree._tree.Tree", "nodulelab.classifiers.ensemble.Ensemble"]
+TORCH_ADAPTER = "sklearn.externals.array_api_compat.torch"
 
 
-def save_fits(path: str | Path, fits: dict[str, Any]) -> None:
-    skops.io.dump(fits, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+def _skops() -> Any:
+    """skops imports all of scikit-learn, whose adapter for PyTorch would add seconds to each job and prediction."""
+    hidden = TORCH_ADAPTER not in sys.modules
+    if hidden:
+        sys.modules[TORCH_ADAPTER] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module("skops.io")
+    finally:
+        if hidden:
+            del sys.modules[TORCH_ADAPTER]
 
 
-def load_fits(path: str | Path, also_trusted: Sequence[str] = ()) -> dict[str, Any]:
-    """By fold, such as `r0f2`: its `pipeline` and the `columns` that it takes."""
-    return skops.io.load(path, trusted=[*TRUSTED, *also_trusted])
+def save_learners(path: Path, learners: dict[str, Learner]) -> None:
+    states = {name: learner.state() for name, learner in learners.items()}
+    _skops().dump(states, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _is_class_of_scikit_learn(name: str) -> bool:
+    module, _, attribute = name.rpartition(".")
+    if not module.startswith("sklearn.") or module.startswith(("sklearn.externals", "sklearn.datasets")):
+        return False
+    found = getattr(importlib.import_module(module), attribute, None)
+    return isinstance(found, type) and found.__module__ == module
+
+
+def _also_trusted(path: Path, settings: Classifier | None) -> list[str]:
+    """Whoever loads a user's classifier has trusted its code. One of scikit-learn's may hold that library's classes."""
+    if settings is None or not settings.needs_trial:
+        return []
+    unknown = _skops().get_untrusted_types(file=path)
+    if not settings.runs_users_code:
+        return list(filter(_is_class_of_scikit_learn, unknown))
+    settings.implementation()
+    return unknown
+
+
+def load_learners(path: Path, settings: Classifier | None = None) -> dict[str, Learner]:
+    """By fit, such as `r0f2`."""
+    states = _skops().load(path, trusted=[*TRUSTED, *_also_trusted(path, settings)])
+    return {name: Learner.from_state(state) for name, state in states.items()}

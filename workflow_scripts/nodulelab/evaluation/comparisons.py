@@ -9,8 +9,8 @@ from scipy.special import ndtr, stdtr
 
 from nodulelab.evaluation.intervals import ALPHA, Draws, interval
 from nodulelab.evaluation.overlap import Covariance, inflation
+from nodulelab.evaluation.settings import BASELINES
 
-SIZE, ACQUISITION = BASELINES = ("size", "acquisition")
 COLUMNS = [
     *("family", "model", "reference", "difference", "low", "high", "p_value"),
     *("low_corrected", "high_corrected", "p_corrected"),

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nodulelab.classifiers.catalogue import raw_scores
+from nodulelab.classifiers.learner import Learner
 from nodulelab.sampling.scores import auc
 from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION
 
@@ -35,19 +34,24 @@ def _groups(table: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return families.where(families.isin(strongest), THE_REST).to_numpy()
 
 
-def importance(pipeline: Any, table: pd.DataFrame, columns: Sequence[str], seed: int) -> pd.DataFrame:
+def importance(learner: Learner, table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
     """The AUC that one fold's fit loses when a family of columns is shuffled.
 
-    It is measured on the test rows, as only those are never fitted. Nothing is chosen by it.
+    It is measured on the test rows, as only those are never fitted. Nothing is chosen by it. `batches` are the
+    columns that its steps need.
     """
-    rows = table[table["role"] == TEST]
+    tested, columns = (table["role"] == TEST).to_numpy(), learner.columns
+    rows, batches = table[tested], (table[[]] if batches is None else batches)[tested]
     features, labels = rows[list(columns)].to_numpy(float), rows["label"].to_numpy()
     losses = []
     if len(np.unique(labels)) > 1:
         groups, rng = _groups(table, columns), np.random.default_rng(seed)
-        intact = auc(labels, raw_scores(pipeline, features))
+        intact = auc(labels, learner.raw_scores(features, batches))
         for name in dict.fromkeys(groups):
             shuffled = [np.where(groups == name, rng.permutation(features), features) for _ in range(SHUFFLES)]
-            areas = [auc(labels, raw) for raw in np.split(raw_scores(pipeline, np.vstack(shuffled)), SHUFFLES)]
+            areas = [
+                auc(labels, raw)
+                for raw in np.split(learner.raw_scores(np.vstack(shuffled), pd.concat([batches] * SHUFFLES)), SHUFFLES)
+            ]
             losses.append([name, int((groups == name).sum()), intact - np.mean(areas)])
     return pd.DataFrame(losses, columns=["features", "columns", "auc_lost"])

@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.evaluation.calibration import decisions, fit_calibration, probabilities
-from nodulelab.evaluation.comparisons import BASELINES
 from nodulelab.evaluation.outcomes import Outcomes, Scored, Unscored, complete, shared_rows
 from nodulelab.evaluation.overlap import overlap_covariance
+from nodulelab.evaluation.settings import BASELINES, CHOSEN
 from nodulelab.guards.errors import InputError, bullets
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.scores import auc
 from nodulelab.sampling.splits import TEST, VALIDATION
-
-# The model that is, in each fold, the candidate which validated best there.
-CHOSEN = "chosen"
 
 
 def _part(rows: pd.DataFrame, role: str) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,10 @@
 
 from nodulelab.methods.settings import Settings
 
+SIZE, ACQUISITION = BASELINES = ("size", "acquisition")
+# The model that is, in each fold, the candidate which validated best there.
+CHOSEN = "chosen"
+
 
 class Evaluation(Settings):
     """`fixed` are the existing scores, and `unscaled` those of them that are no probabilities."""

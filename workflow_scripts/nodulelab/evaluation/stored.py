@@ -4,10 +4,11 @@ import pandas as pd
 
 from nodulelab.evaluation.existing import existing_outcomes
 from nodulelab.evaluation.outcomes import Outcomes, Scored, Unscored, by_fold
+from nodulelab.evaluation.settings import ACQUISITION, SIZE
 from nodulelab.evaluation.stacking import stack_folds
 from nodulelab.guards.errors import InputError
 from nodulelab.networks.outcome import Outcome, best_variant
-from nodulelab.planning.study import ACQUISITION, SIZE, Study
+from nodulelab.planning.study import Study
 from nodulelab.sampling.folds import Fold
 from nodulelab.storage.layout import StudyFiles
 

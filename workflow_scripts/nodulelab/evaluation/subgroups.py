@@ -7,6 +7,7 @@ import pandas as pd
 
 from nodulelab.evaluation.bootstrap import Resamples
 from nodulelab.evaluation.intervals import interval
+from nodulelab.sampling.label_settings import Labels
 from nodulelab.sampling.labels import rated_labels, size_is_known
 
 COLUMNS = ["breakdown", "group", "nodules", "positives", "model", "metric", "value", "low", "high"]
@@ -32,7 +33,7 @@ LABEL_RULES = {
 
 def _groups(nodules: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
     """Each group's labels, by nodule."""
-    sorts = {"scanner": nodules["manufacturer"]}
+    sorts = {"scanner": nodules["manufacturer"]} | ({"site": nodules["site"]} if "site" in nodules else {})
     for name, (column, edges, names) in BANDS.items():
         if name != "size" or size_is_known(nodules):
             sorts[name] = pd.cut(nodules[column].astype(float), edges, labels=names, right=False)
@@ -42,7 +43,7 @@ def _groups(nodules: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
                 yield name, str(group), labels
     if nodules["ratings"].map(len).any():
         for name, (statistic, rating_3, readers) in LABEL_RULES.items():
-            rule = {"statistic": statistic, "rating_3": rating_3, "min_readers": readers, "classes": 2}
+            rule = Labels.model_validate({"statistic": statistic, "rating_3": rating_3, "min_readers": readers})
             yield "label rule", name, rated_labels(nodules["ratings"], rule)[0].dropna()
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from nodulelab.classifiers.settings import ALL_PATIENTS
 from nodulelab.evaluation.predictions import calibrate
+from nodulelab.evaluation.settings import CHOSEN
 from nodulelab.evaluation.stacking import stack_fold
 from nodulelab.features.settings import FeatureSet, TableFeatures
 from nodulelab.features.tables import all_columns, categories
@@ -19,7 +20,7 @@ from nodulelab.methods import code, sources
 from nodulelab.methods.method import Method
 from nodulelab.models.manifest import Fit, Manifest, Member, Needs, StoredNetwork
 from nodulelab.networks.outcome import Outcome, best_variant
-from nodulelab.planning.study import CHOSEN, Study
+from nodulelab.planning.study import Study
 from nodulelab.runtime.versions import versions
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.settings import Facts

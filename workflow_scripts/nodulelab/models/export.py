@@ -3,10 +3,11 @@
 import shutil
 
 from nodulelab.classifiers.settings import ALL_PATIENTS
+from nodulelab.evaluation.settings import ACQUISITION
 from nodulelab.models.assembly import FinishedStudy
 from nodulelab.models.manifest import MANIFEST
 from nodulelab.models.model import Model
-from nodulelab.planning.study import ACQUISITION, Study
+from nodulelab.planning.study import Study
 from nodulelab.reporting.pages import render
 from nodulelab.runtime.job import log
 from nodulelab.storage.files import file_digest, write_json

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from nodulelab.classifiers.settings import Logistic
 from nodulelab.cohorts.settings import AnyCohort, Format
+from nodulelab.evaluation.settings import ACQUISITION, SIZE
 from nodulelab.features.settings import FEATURE_SETS, Acquisition, Size
 from nodulelab.guards.errors import InputError, stop_on
 from nodulelab.methods.method import Method, class_for
@@ -16,7 +17,7 @@ from nodulelab.methods.settings import Settings, mistakes, plain, takes_a_list, 
 from nodulelab.networks.settings import ARCHITECTURES, AnyArchitecture, Architecture, Training
 from nodulelab.planning.consistency import study_problems
 from nodulelab.planning.presets import SECTIONS, Written, merged, with_preset
-from nodulelab.planning.study import ACQUISITION, SIZE, FolderName, Shared, Study
+from nodulelab.planning.study import FolderName, Shared, Study
 
 MOST_VARIANTS = 200
 Result = TypeVar("Result")

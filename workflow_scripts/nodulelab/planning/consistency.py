@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from nodulelab.cohorts.settings import Format
+from nodulelab.evaluation.settings import ACQUISITION, CHOSEN, SIZE
 from nodulelab.features.settings import ImageFeatures
 from nodulelab.guards.errors import suggestion
-from nodulelab.planning.study import ACQUISITION, CHOSEN, SIZE, Study
+from nodulelab.planning.study import Study
 
 
 def _cohort_problems(study: Study, cohorts: Mapping[str, Format | None]) -> Iterator[str]:

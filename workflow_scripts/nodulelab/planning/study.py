@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from nodulelab.classifiers.settings import AnyClassifier, Classifier, Tuning
-from nodulelab.evaluation.settings import Evaluation
+from nodulelab.evaluation.settings import BASELINES, SIZE, Evaluation
 from nodulelab.features.clinical_settings import AnyScore, ExistingScore
 from nodulelab.features.settings import AnyFeatureSet, FeatureSet, ImageFeatures, TableFeatures
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
@@ -17,9 +17,6 @@ from nodulelab.sampling.settings import Balance, Needs, Sampling, Split
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Name = Annotated[str, Field(pattern=r"^\w+$")]
-SIZE, ACQUISITION = BASELINES = ("size", "acquisition")
-# The rows of choosing a model anew in each fold.
-CHOSEN = "chosen"
 
 
 class Shared(Settings):

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nodulelab.evaluation.ranks import roc_curve
-from nodulelab.planning.study import ACQUISITION, SIZE
+from nodulelab.evaluation.settings import ACQUISITION, SIZE
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]

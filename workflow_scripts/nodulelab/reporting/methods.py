@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nodulelab.evaluation.evaluate import RESAMPLES
+from nodulelab.evaluation.settings import ACQUISITION, BASELINES
 from nodulelab.imaging.settings import Crop
-from nodulelab.planning.study import ACQUISITION, BASELINES, Study
+from nodulelab.planning.study import Study
 from nodulelab.reporting.results import Results
 from nodulelab.runtime.versions import versions
 from nodulelab.sampling.labels import by_column

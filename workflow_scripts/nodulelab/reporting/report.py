@@ -8,7 +8,7 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nodulelab.planning.study import BASELINES, SIZE
+from nodulelab.evaluation.settings import BASELINES, SIZE
 from nodulelab.reporting import figures, wording
 from nodulelab.reporting.cases import case_names, without_ids
 from nodulelab.reporting.methods import methods

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from nodulelab.evaluation.evaluate import too_small
-from nodulelab.planning.study import ACQUISITION, CHOSEN, SIZE
+from nodulelab.evaluation.settings import ACQUISITION, CHOSEN, SIZE
 from nodulelab.reporting.pages import number, p_value
 from nodulelab.reporting.results import Results
 

@@ -1,13 +1,13 @@
 """Stratified splits that keep each patient whole, and the training rows that follow from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from nodulelab.guards.errors import InputError
 from nodulelab.imaging.crops import ORIGINAL
+from nodulelab.sampling.settings import Balance, Split
 
 TRAIN, VALIDATION, TEST = ROLES = ("train", "validation", "test")
 # Rows without a label, from which models may learn ratings.
@@ -63,31 +63,38 @@ def assign_folds(
 
 
 def _roles(
-    groups: np.ndarray, labels: np.ndarray, split: Mapping[str, Any], rng: np.random.Generator
+    groups: np.ndarray, labels: np.ndarray, parts: np.ndarray | None, split: Split, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    holdout = split["scheme"] == "holdout"
-    test_share = split["test"] if holdout else 1 / split["folds"]
-    parts = assign_folds(
-        groups, labels, [test_share, 1 - test_share] if holdout else [test_share] * split["folds"], rng
-    )
-    for fold in range(1 if holdout else split["folds"]):
-        rest = parts != fold
+    """Each fold's roles. `parts` are those of a split by column: the roles themselves, or the sites."""
+    if parts is None:
+        share = split.test_share
+        drawn = assign_folds(
+            groups, labels, [share, 1 - share] if split.scheme == "holdout" else [share] * split.folds, rng
+        )
+        tests = [drawn == fold for fold in range(1 if split.scheme == "holdout" else split.folds)]
+    else:
+        tests = [parts == part for part in (np.unique(parts) if split.scheme == "by_column" else [TEST])]
+    for test in tests:
         roles = np.full(len(groups), TEST, object)
-        if rest.any():
-            shares = [1 - test_share - split["validation"], split["validation"]]
-            roles[rest] = np.array([TRAIN, VALIDATION])[assign_folds(groups[rest], labels[rest], shares, rng)]
+        if parts is not None and split.scheme == "given" and VALIDATION in parts:
+            roles = parts
+        elif not test.all():
+            # The share is of all nodules, so a column that tests most of them could leave none to train on.
+            rest = 1 - split.test_share if parts is None else max(1 - test.mean(), 2 * split.validation)
+            drawn = assign_folds(groups[~test], labels[~test], [rest - split.validation, split.validation], rng)
+            roles[~test] = np.array([TRAIN, VALIDATION])[drawn]
         yield roles
 
 
-def balanced(rows: pd.DataFrame, balance: Mapping[str, Any], rng: np.random.Generator) -> pd.DataFrame:
+def balanced(rows: pd.DataFrame, balance: Balance, rng: np.random.Generator) -> pd.DataFrame:
     """Sample the larger classes down, then add turned or mirrored copies."""
-    if balance["downsample"]:
+    if balance.downsample:
         shuffled = rows.iloc[rng.permutation(len(rows))]
         rows = shuffled.groupby("label").head(rows["label"].value_counts().min()).sort_index()
-    if not balance["copies"]:
+    if not balance.copies:
         return rows
-    copied = rows if balance["copies_of"] == "all" else rows[rows["label"] >= (1 if rows["label"].min() == 0 else 4)]
-    return pd.concat([rows, *(copied.assign(copy=copy) for copy in balance["copies"])], ignore_index=True)
+    copied = rows if balance.copies_of == "all" else rows[rows["label"] >= (1 if rows["label"].min() == 0 else 4)]
+    return pd.concat([rows, *(copied.assign(copy=copy) for copy in balance.copies)], ignore_index=True)
 
 
 def _described(rows: pd.DataFrame, classes: Sequence[int]) -> str:
@@ -116,8 +123,8 @@ def _unmet_need(
 def make_splits(
     nodules: pd.DataFrame,
     classes: int,
-    split: Mapping[str, Any],
-    balance: Mapping[str, Any],
+    split: Split,
+    balance: Balance,
     seed: int,
     needs_validation: bool = True,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -128,21 +135,22 @@ def make_splits(
     """
     originals = nodules[["nodule_id", "patient_id", "label"]].astype({"label": int}).assign(copy=ORIGINAL)
     originals = originals.sort_values("nodule_id", ignore_index=True)
+    parts = originals.merge(nodules[["nodule_id", "part"]])["part"].to_numpy(object) if split.column else None
     expected = [0, 1] if classes == 2 else [1, 2, 3, 4, 5]
     if originals["label"].nunique() < classes:
         counts = _described(originals, expected)
         raise InputError(f"A study needs every class, but this one has {counts}. Check the labels and the label rule.")
-    leaks, holdout = split["protocol"] == "leaking", split["scheme"] == "holdout"
+    leaks, holdout = split.leaks, split.scheme != "kfold"
     splits, samples = [], []
-    for repeat in range(split["repeats"]):
+    for repeat in range(split.repeats or repeats_for(originals, split.scheme)):
         rng = np.random.default_rng([seed, repeat])
         rows = balanced(originals, balance, rng) if leaks else originals
         groups = np.arange(len(rows)) if leaks else pd.factorize(rows["patient_id"], sort=True)[0]
         labels = rows["label"].to_numpy()
         # All roles are drawn first, so that studies which balance differently share their splits.
-        for fold, roles in enumerate(list(_roles(groups, labels, split, rng))):
+        for fold, roles in enumerate(list(_roles(groups, labels, parts, split, rng))):
             if need := _unmet_need(groups, labels, roles, holdout, needs_validation):
-                scheme = "this hold-out" if holdout else f"{split['folds']} folds"
+                scheme = "this split" if holdout else f"{split.folds} folds"
                 raise InputError(f"Too few patients for {scheme}: {need}. There are {_described(rows, expected)}.")
             part = rows.assign(repeat=repeat, fold=fold, role=roles)
             splits.append(part)
