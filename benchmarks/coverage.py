@@ -69,6 +69,14 @@ def lidc(options: argparse.Namespace) -> None:
         row(name, options.repeats or "default", *_measures(fitted))
 
 
+def network(options: argparse.Namespace) -> None:
+    # PyTorch takes seconds to import, and no other part needs it.
+    from benchmarks.coverage_network import network_draws
+
+    header("Learner", "Repeats", *MEASURES)
+    row("a small CNN", 1, *_measures(network_draws(options.data, options.studies or 30, options.seed)))
+
+
 def tables(options: argparse.Namespace) -> None:
     header("Table", "Patients", "Features", "AUC", "Best published pipeline", "Calibration slope")
     published = pd.read_csv(options.data / "radiomics-tables/published.csv", index_col="table")["best_pipeline_auc"]
@@ -105,7 +113,7 @@ def cost(options: argparse.Namespace) -> None:
         row(patients, features, repeats_for(cohort.nodules), round(time.process_time() - start))
 
 
-PARTS = {part.__name__: part for part in (simulated, spread, lidc, tables, cost)}
+PARTS = {part.__name__: part for part in (simulated, spread, lidc, network, tables, cost)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
