@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.imaging.crops import ORIGINAL
-from nodulelab.networks.fitting import Pictures, fit_network, prepare_device
+from nodulelab.networks.devices import prepare_device
+from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.outcome import SCORES, Outcome
+from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import architecture
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION

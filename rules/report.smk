@@ -51,7 +51,8 @@ rule report_study:
     resources:
         **needs(file_cost),
     params:
-        study=settings_but("preset"),
+        # These two may hold a path or patients' ids, and Snakemake's archive shows a job's parameters.
+        study=settings_but("preset", "keep"),
         code=code_of("report", data=("reporting/templates/*.html",)),
     script:
         "../workflow_scripts/report.py"

@@ -6,8 +6,9 @@ import torch
 
 from nodulelab.imaging.crops import Crops
 from nodulelab.networks.devices import Device
-from nodulelab.networks.fitting import Pictures, fit_network
+from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.outcome import Outcome
+from nodulelab.networks.pictures import Pictures
 from nodulelab.sampling.folds import Fold
 
 CPU = Device(torch.device("cpu"))

@@ -7,9 +7,9 @@ from safetensors.torch import load_file, save_file
 
 from network_builders import blobs, fit
 from nodulelab.guards.errors import InputError
-from nodulelab.networks.fitting import try_architecture
 from nodulelab.networks.network import Network
 from nodulelab.networks.settings import architecture
+from nodulelab.networks.trial import try_architecture
 
 # The smallest of timm's models, with random weights in place of the hub's.
 RESNET, TRANSFORMER = "test_resnet.r160_in1k", "test_vit.r160_in1k"

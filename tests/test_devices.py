@@ -8,8 +8,10 @@ import torch
 from network_builders import CPU, blobs, samples_of
 from nodulelab.guards.errors import InputError
 from nodulelab.networks import devices
-from nodulelab.networks.fitting import Pictures, fit_network, prepare_device
+from nodulelab.networks.devices import prepare_device
+from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.outcome import Outcome
+from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import architecture
 from nodulelab.runtime.locks import Lock
 from nodulelab.sampling.folds import Fold

@@ -11,11 +11,13 @@ from torch import nn
 
 from network_builders import CPU, blobs, fit, samples_of
 from nodulelab.networks.architectures import MapDropout, MultiCropPool
-from nodulelab.networks.fitting import Pictures, fit_network, run_network, try_architecture
+from nodulelab.networks.fitting import fit_network, run_network
 from nodulelab.networks.network import Network
 from nodulelab.networks.outcome import Outcome, best_variant
+from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import architecture
 from nodulelab.networks.trainer import rate_factor
+from nodulelab.networks.trial import try_architecture
 from nodulelab.networks.views import Views
 from nodulelab.sampling.folds import Fold
 

@@ -7,10 +7,12 @@ import torch
 from network_builders import CPU, blobs, fit, samples_of
 from nodulelab.guards.errors import InputError
 from nodulelab.methods.code import load, loading_from
-from nodulelab.networks.fitting import Pictures, run_network, try_architecture
+from nodulelab.networks.fitting import run_network
 from nodulelab.networks.network import Network
+from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.precision import training_precision
 from nodulelab.networks.settings import architecture
+from nodulelab.networks.trial import try_architecture
 
 # The body of `forward` is line 12, and `build` begins on line 15, if each part has one line.
 MODULE = """\

@@ -163,7 +163,11 @@ def write_report(results: Results) -> None:
         errors=_errors(results),
         names=case_names(results.cases[study.cohort]),
         methods=methods(results),
-        settings=json.dumps(study.dump(), indent=2, ensure_ascii=False),
+        settings=json.dumps(
+            {key: value for key, value in study.dump().items() if key not in ("preset", "keep")},
+            indent=2,
+            ensure_ascii=False,
+        ),
     )
     files.report.write_text(html, encoding="utf-8")
     write_csv(pd.concat([key.assign(cohort=name) for name, key in results.cases.items()]), files.cases)
