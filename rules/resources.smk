@@ -6,7 +6,7 @@ from nodulelab.planning import costs
 granted = workflow.global_resources.get("gpu")
 GPUS = int(bool(granted and granted.value))
 # With `--resources gpu=0` jobs keep to the CPU; with no word on GPUs they take one if there is one.
-CPU_ONLY = int(granted is not None and not GPUS)
+CPU_ONLY = int(granted is not None and granted.value == 0)
 
 
 def needs(cost, gpu=None):

@@ -80,5 +80,5 @@ def test_every_output_and_column_is_described(finished):
     for path in (finished / "results").glob("[cs][ot]*/**/*.parquet"):
         if not {"features", "embeddings", "repeats", "features.parquet"} & set(path.parts):
             unknown |= {path.stem, *pyarrow.parquet.read_schema(path).names} - known
-    unknown |= {path.stem for path in finished.glob("results/[cs][ot]*/*/*.*")} - known
+    unknown |= {path.stem for path in finished.glob("results/[cs][ot]*/*/[!.]*.*")} - known
     assert {name for name in unknown if not re.match(r"(raw|score|target)_|__index", name)} == {"age", "smoking"}

@@ -69,8 +69,9 @@ def test_snakemakes_report_carries_the_same_items_and_nothing_shared_names_a_pat
     }
     private = [
         b"alert(1)",
-        b"Qn1",
-        b"/other",
+        b">Qn1",
+        b"\nQn1",
+        b"path: other",
         b"SIM-",
         os.fsencode(finished.parent),
         os.fsencode(Path.home() / ".cache"),

@@ -177,7 +177,7 @@ def test_random_labels_on_near_duplicates_score_by_chance_unless_the_protocol_le
         for name in ("grouped", "leaking")
     }
     # 80 test patients give the AUC a standard error of 0.065.
-    assert areas["grouped"].tolist() == pytest.approx([0.5, 0.5], abs=0.15)
+    assert areas["grouped"].tolist() == pytest.approx([0.5] * 3, abs=0.15)
     assert areas["leaking"]["knn"] > 0.9
 
 

@@ -59,9 +59,10 @@ class Plan:
         ]
 
     def needs_masks(self, cohort: str, crop: str) -> bool:
-        """Whether this crop is of no use for a nodule without a mask."""
+        """Whether only methods use this crop that their studies do without where there are no masks."""
         studies = [study for study in self.studies.values() if study.cohort == cohort]
-        return all(each.needs_masks for study in studies for each in study.image_methods if each.crop.name == crop)
+        users = [(study, each) for study in studies for each in study.image_methods if each.crop.name == crop]
+        return all(method.needs_masks and study.needs.masks != "required" for study, method in users)
 
     def crop_files(self, study: Study, crop: Crop) -> list[str]:
         return [str(CohortFiles.named(study.cohort).crops(crop.name, shard)) for shard in self.shards[study.cohort]]
