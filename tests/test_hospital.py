@@ -203,7 +203,7 @@ def test_a_small_form_of_the_worked_study(unpacked, tmp_path):
     assert set(tested.index) == set(table.query("part == 'test'")["nodule_id"])
     kept = pd.read_csv(study.folder / "tables/kept.csv")
     assert len(kept) > 1000
-    assert kept["kept"].sum() in range(1, 11)
+    assert kept["kept"].sum() == study.importance["columns"].sum() <= 10
     table.query("part == 'test'").to_csv(tmp_path / "new.csv", index=False)
     predict.main(str(study.model()), str(tmp_path / "new.csv"), str(tmp_path / "scores.csv"), "lps")
     scored = pd.read_csv(tmp_path / "scores.csv").set_index("nodule_id")["score"]
