@@ -42,6 +42,11 @@ def test_every_preset_is_valid(preset):
         ({"networks": {"cnn": {"kernel": [3, 15]}}}, "single_branch needs a crop of 60 pixels or more, not 56"),
         ({"networks": {"cnn": {"channels": "grey+hogg"}}}, "unknown channel 'hogg'. Did you mean 'hog'"),
         ({"models": {"m": {"classifier": "knn", "features": ["glcm"]}}}, "no feature set or network 'glcm'"),
+        ({"cohorts": 5}, "config.cohorts: 5 should be keys with values"),
+        (
+            {"split": {"column": "day", "cutoff": "03/04/2021"}},
+            "cutoff: '03/04/2021' should be written with the year first",
+        ),
         ({"seed": True}, "seed: 'True' should be a valid integer"),
         ({"primary": "multichanel"}, "primary: there is no model 'multichanel'. Did you mean 'multichannel'"),
         ({"reference": "clinical"}, "reference: there is no model or score 'clinical'"),

@@ -85,14 +85,15 @@ Family = TypeVar("Family", bound=Method)
 def class_for(given: Mapping[str, Any], family: Sequence[type[Family]]) -> type[Family]:
     """The member of a family that an entry of the config names."""
     key = family[0].named_by
-    if key not in given:
+    if given.get(key) is None:
         raise ValueError(f"'{key}' is missing.")
     name = str(given[key]).strip()
     for method in family:
         if method.answers_to(name):
             return method
     known = [option for method in family for option in get_args(method.model_fields[key].annotation)]
-    raise ValueError(f"there is no {key} '{name}'. {suggestion(name, known)} Name your own as mine.py:function.")
+    own = " Name your own as mine.py:name." * any(issubclass(method, UsersMethod) for method in family)
+    raise ValueError(f"there is no {key} '{name}'. {suggestion(name, known)}{own}")
 
 
 def one_of(given: Any, family: Sequence[type[Family]]) -> Family:

@@ -151,11 +151,12 @@ def resolve(config: Mapping[str, Any]) -> tuple[dict[str, Format], dict[str, Stu
     problems = _Problems()
     top = problems.attempt("config", Config.model_validate, config)
     # Mistakes in the studies are named even while the cohorts have some.
-    cohorts = top.cohorts if top else dict.fromkeys(map(str, config.get("cohorts") or ()))
-    listed = top.studies if top else config.get("studies") if isinstance(config.get("studies"), list) else []
+    written = config if isinstance(config, Mapping) else {}
+    named, listed = written.get("cohorts"), written.get("studies")
+    cohorts = top.cohorts if top else dict.fromkeys(map(str, named if isinstance(named, Mapping) else ()))
     studies = [
         _study(given, f"study {given.get('name', number)}", cohorts, problems)
-        for number, given in enumerate(listed or [], 1)
+        for number, given in enumerate(top.studies if top else listed if isinstance(listed, list) else [], 1)
         if isinstance(given, dict)
     ]
     names = [study.name.casefold() for study in studies if study]

@@ -16,8 +16,11 @@ Copy = Literal["turn90", "turn180", "mirror"]
 
 def _whole_date(given: object) -> object:
     """pydantic would take 20210101 for a number of seconds."""
-    text = str(given)
-    return date.fromisoformat(f"{text}-01-01" if len(text) == 4 else text)
+    text = str(given).removesuffix(" 00:00:00")
+    try:
+        return date.fromisoformat(f"{text}-01-01" if len(text) == 4 else text)
+    except ValueError:
+        raise ValueError(f"'{given}' should be written with the year first, as 2021-03-25.") from None
 
 
 class Split(Settings):
