@@ -19,6 +19,7 @@ from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import cut_all
 from nodulelab.imaging.settings import Crop
 from nodulelab.models.model import Model
+from nodulelab.sampling.settings import Needs
 
 ROOT = Path(__file__).resolve().parents[1]
 HOST = ROOT / ".venv" / "bin"
@@ -241,3 +242,8 @@ def feature_sheet(patients=60, noise=5, seed=0, prefix="P"):
     columns = {f"noise{number}": rng.normal(size=patients) for number in range(noise)}
     ids = [f"{prefix}{number}" for number in range(patients)]
     return pd.DataFrame({"patient_id": ids, "label": labels, "good": rng.normal(2 * labels), **columns})
+
+
+def needs_of(**changes):
+    nothing = {"columns": [], "withheld": [], "batches": [], "keep": {}, "scores": {}, "labels": {}, "masks": None}
+    return Needs(**nothing | dict.fromkeys(["all_columns", "size", "pairwise"], False) | changes)

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from builders import itk, read, write_patches
+from builders import itk, write_patches
 from feature_builders import CUBE, MM, comparable, extracted, located, measured, nodule
+from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.evaluation.importance import family
 from nodulelab.features.settings import Radiomics
 from nodulelab.planning.config import resolve
@@ -49,7 +50,7 @@ def test_patches_get_the_2d_forms(tmp_path):
     image, mask = nodule((71, 71), (6, 9))
     table = pd.DataFrame({"nodule_id": ["n"], "patient_id": "p", "spacing_mm": 1.0, "label": 1})
     write_patches(tmp_path, table, image[None], mask[None])
-    ours = measured(read(tmp_path, format="patches").locations, filters=BOTH)
+    ours = measured(read_cohort(tmp_path, {"format": "patches"}).locations, filters=BOTH)
     assert ours.shape[1] == 9 + 93 * 8
     assert_agree(comparable(ours), extracted({"imageType": TYPES}, *(itk(each, MM, (0, 0)) for each in (image, mask))))
 

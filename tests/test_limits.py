@@ -13,15 +13,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nodulelab.sampling.requirements import Table, check_study
 
-from builders import ROOT, execute, point, save, save_dicom, save_patches, volume
+from builders import ROOT, execute, needs_of, point, save, save_dicom, save_patches, volume
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.sheets import read_sheet
+from nodulelab.features.requirements import Table, check_study
 from nodulelab.guards import limits
 from nodulelab.guards.errors import InputError
-from nodulelab.sampling.label_settings import Labels
-from nodulelab.sampling.settings import Needs
 
 CAPPED = """
 import resource, sys
@@ -163,8 +161,7 @@ def test_classifiers_that_compare_all_pairs_are_limited():
     many = many.assign(diameter_mm=8, has_mask=True, has_volume=True)
 
     def check(nodules, pairwise):
-        needs = Needs(columns=[], all_columns=False, masks=None, size=False, pairwise=pairwise)
-        return check_study(Table(nodules), [], Labels(), needs)
+        return check_study(Table(nodules), [], needs_of(pairwise=pairwise))
 
     with pytest.raises(InputError, match="limited to 50,000; this study has 50,001"):
         check(many, pairwise=True)

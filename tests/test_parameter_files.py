@@ -7,8 +7,9 @@ import SimpleITK as sitk
 import yaml
 from pydantic import ValidationError
 
-from builders import SPACING, itk, read, save, save_dicom, table_cohort, write_patches
+from builders import SPACING, itk, save, save_dicom, table_cohort, write_patches
 from feature_builders import ball, comparable, extracted, located, measured, nodule
+from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.features.settings import Radiomics, feature_set
 from nodulelab.guards.errors import InputError
 from nodulelab.models import trials
@@ -106,7 +107,9 @@ def test_patches_get_the_2d_forms(tmp_path):
     image, mask = nodule((41, 41), (6, 9))
     table = pd.DataFrame({"nodule_id": ["n"], "patient_id": "p", "spacing_mm": 0.7, "label": 1})
     write_patches(tmp_path, table, image[None], mask[None])
-    ours = measured(read(tmp_path, format="patches").locations, parameters=written(tmp_path, FILES["by slice"]))
+    ours = measured(
+        read_cohort(tmp_path, {"format": "patches"}).locations, parameters=written(tmp_path, FILES["by slice"])
+    )
     flat = FILES["by slice"] | {
         "featureClass": FEW | {"shape2D": None},
         "setting": {"resampledPixelSpacing": [1.2, 1.2], "interpolator": "sitkLinear"},

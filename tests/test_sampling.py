@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from builders import needs_of
 from nodulelab.features.requirements import Table, check_study
 from nodulelab.guards.errors import InputError
 from nodulelab.sampling.label_settings import Labels
 from nodulelab.sampling.labels import select, size_is_known, taken
 from nodulelab.sampling.ratings import rating_targets, with_ratings
-from nodulelab.sampling.settings import Balance, Needs, Split
+from nodulelab.sampling.settings import Balance, Split
 from nodulelab.sampling.splits import make_splits, repeats_for
 
 RULE = {"statistic": "mean", "min_readers": 1, "rating_3": "benign", "classes": 2, "diameter_mm": None}
@@ -186,8 +187,3 @@ def test_an_external_cohort_may_share_nothing(column):
     training.loc[0, column] = external.loc[5, column] = "shared"
     with pytest.raises(InputError, match="shares 1 "):
         check_study(Table(training), [Table(external)], needs_of())
-
-
-def needs_of(**changes):
-    nothing = {"columns": [], "withheld": [], "batches": [], "keep": {}, "scores": {}, "labels": {}, "masks": None}
-    return Needs(**nothing | dict.fromkeys(["all_columns", "size", "pairwise"], False) | changes)
