@@ -48,7 +48,7 @@ def importance(learner: Learner, table: pd.DataFrame, seed: int, batches: pd.Dat
         # What the steps dropped belongs to no group.
         used = np.arange(len(columns)) if learner.chain is None else learner.chain.kept
         groups, rng = np.full(len(columns), "", object), np.random.default_rng(seed)
-        groups[used] = _groups(table, [columns[index] for index in used])
+        groups[used] = _groups(table, [columns[index] for index in used.tolist()])
         intact = auc(labels, learner.raw_scores(features, batches))
         for name in dict.fromkeys(groups[used]):
             shuffled = [np.where(groups == name, rng.permutation(features), features) for _ in range(SHUFFLES)]
