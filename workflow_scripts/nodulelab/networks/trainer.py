@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,6 +112,17 @@ def _all_alike(outputs: Tensor) -> bool:
     return bool((outputs == outputs.mode(0).values).all(1).float().mean() > 0.95)
 
 
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Adam's averages for dead units decay into denormal numbers, which are very slow. Other libraries need them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_denormals_flushed()
 def train(
     images: Images,
     labels: np.ndarray,
@@ -124,8 +137,6 @@ def train(
     """
     settings = images.pictures.settings
     torch.manual_seed(seed)
-    # Adam's averages for dead units decay into denormal numbers, which are very slow.
-    torch.set_flush_denormal(True)
     classes, codes = np.unique(labels, return_inverse=True)
     targets = torch.from_numpy(codes if ratings is None else ratings.astype(np.float32)).to(images.place)
     fitted, held = (torch.from_numpy(np.flatnonzero(rows)) for rows in (~validating, validating))
