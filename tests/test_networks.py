@@ -240,3 +240,8 @@ def test_the_best_variant_is_the_first_that_validated_best():
     assert best_variant(outcomes) == "c"
     assert best_variant({name: outcomes[name] for name in "ab"}) == "b"
     assert best_variant({"a": outcomes["a"]}) is None
+
+
+def test_training_leaves_denormal_numbers_to_other_libraries(tmp_path):
+    fit(architecture(SMALL), blobs(), tmp_path)
+    assert np.float64(1e-308) / 1000 > 0
