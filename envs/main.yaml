@@ -21,6 +21,8 @@ dependencies:
   - xlrd=2.0
   - matplotlib-base=3.11
   - jinja2=3.1
+  - python-docx=1.2
+  - captum=0.7
   - safetensors=0.8
   - skops=0.13
   - pydantic=2.14
