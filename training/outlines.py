@@ -1,0 +1,44 @@
+"""Trains one copy of the outlining network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nodulelab.networks.precision import has_bfloat16
+from nodulelab.outlining.unet import UNet
+from training.stacks import Stack, draw_field
+
+BATCH = 8
+
+
+def _loss(logits: Tensor, targets: Tensor) -> Tensor:
+    chances, targets = logits.sigmoid().flatten(1), targets.flatten(1)
+    dice = (2 * (chances * targets).sum(1) + 20) / ((chances.square() + targets.square()).sum(1) + 20)
+    return 3 * functional.binary_cross_entropy_with_logits(logits.flatten(1), targets) + 1 - dice.mean()
+
+
+def train_outliner(stacks: Sequence[Stack], readers: np.ndarray, steps: int, seed: int) -> UNet:
+    """A nodule is drawn the more often the more readers outlined it, and the larger it is, as large ones are few."""
+    torch.manual_seed(seed)
+    rng, network = np.random.default_rng(seed), UNet()
+    torch.nn.init.constant_(network.head.bias, -3)  # type: ignore[arg-type]
+    weights = np.minimum(readers, 4) ** 0.7 * np.sqrt([stack.diameter_mm for stack in stacks])
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.005, steps, pct_start=0.08, anneal_strategy="linear")
+    losses = []
+    for step in range(1, steps + 1):
+        drawn = [draw_field(stacks[row], rng) for row in rng.choice(len(stacks), BATCH, p=weights / weights.sum())]
+        inputs, targets = map(torch.stack, zip(*drawn, strict=True))
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(inputs.device)):
+            logits = network(inputs)
+        (loss := _loss(logits, targets)).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+        losses.append(loss.item())
+        if step % 500 == 0:
+            print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.3f}", flush=True)
+    return network.eval()
