@@ -43,16 +43,16 @@ def measured(locations, copy="original", **given):
     return feature_table(cut_all(locations, settings.crop), locations, settings, copy).drop(columns="nodule_id")
 
 
-def _letters(name):
+def letters(name):
     return re.sub(r"^(original|radiomics)|-0(?=-mm)|(?<=mm)-3D|(?<=shape)2D|[-_]", "", name).lower()
 
 
 def comparable(table):
     """Its first row, under names that ignore how they are punctuated."""
-    return {_letters(name): value for name, value in table.iloc[0].items()}
+    return {letters(name): value for name, value in table.iloc[0].items()}
 
 
 def extracted(parameters, image, mask):
     extractor = RadiomicsFeatureExtractor(parameters) if parameters else RadiomicsFeatureExtractor()
     values = extractor.execute(*(str(each) if hasattr(each, "suffix") else each for each in (image, mask)))
-    return {_letters(key): float(np.real(value)) for key, value in values.items() if not key.startswith("diagnostics")}
+    return {letters(key): float(np.real(value)) for key, value in values.items() if not key.startswith("diagnostics")}

@@ -11,21 +11,31 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 import radiomics
-from scipy.ndimage import distance_transform_edt, label
+import SimpleITK as sitk
+from radiomics.glcm import RadiomicsGLCM
+from radiomics.imageoperations import getBinEdges
+from scipy.ndimage import distance_transform_edt
 
-from nodulelab.features.filters import as_image, filtered
+from nodulelab.features.filters import filtered
+from nodulelab.features.matrices import GreyRegion, Region
 from nodulelab.features.settings import Radiomics
+from nodulelab.features.shapes import flat_shape, solid_shape
+from nodulelab.features.statistics import Cooccurrences, Statistics, by_size, first_order, grey_tones
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.masks import bounds
 from nodulelab.imaging.scans import Box
 
-# pyradiomics gives these a stand-in value where no two pixels of the region are neighbours, all are equal,
+SHAPES = {"shape": solid_shape, "shape2D": flat_shape}
+# pyradiomics gives these a stand-in value where no two pixels of the region are neighbours,
 # or all fall into one grey level.
 NEED_NEIGHBOURS = ("glcm", "ngtdm")
-NEED_SPREAD = ("firstorder_skewness", "firstorder_kurtosis")
-NEED_LEVELS = (
-    *("glcm_correlation", "glcm_mcc", "glcm_imc1"),
-    *("ngtdm_coarseness", "ngtdm_contrast", "ngtdm_busyness", "ngtdm_strength"),
+NEED_LEVELS = {"glcm": ("Correlation", "MCC", "Imc1"), "ngtdm": ("Coarseness", "Contrast", "Busyness", "Strength")}
+AS_FOR_RUNS = (
+    ("Small(Area|Dependence)", "ShortRun"),
+    ("Large(Area|Dependence)", "LongRun"),
+    ("(SizeZone|Dependence)Non", "RunLengthNon"),
+    ("Zone|Dependence", "Run"),
+    ("^(Low|High)GrayLevelEmphasis", r"\1GrayLevelRunEmphasis"),
 )
 
 
@@ -48,49 +58,102 @@ def snake_case(feature: str) -> str:
 
 
 @cache
-def _features(name: str) -> tuple[type, dict[str, str]]:
-    """A feature class, and each feature's column. pyradiomics would look these up anew for every nodule."""
-    original = radiomics.getFeatureClasses()[name]
-    listed = original.getFeatureNames()
-    # The class logs under its module's name, which must stay the silenced one.
-    members = {"getFeatureNames": classmethod(lambda _: listed), "__module__": original.__module__}
-    remembering = type(original.__name__, (original,), members)
-    return remembering, {
-        feature: f"{name.removesuffix('2D')}_{snake_case(feature)}"
-        for feature, deprecated in listed.items()
-        if not deprecated
-    }
+def _features(name: str) -> tuple[str, ...]:
+    """Those of one of pyradiomics' classes, in its order."""
+    listed = radiomics.getFeatureClasses()[name].getFeatureNames()
+    return tuple(feature for feature, deprecated in listed.items() if not deprecated)
 
 
-def _stand_ins(values: np.ndarray, settings: Radiomics) -> tuple[str, ...]:
-    """The features that these values of a region leave undefined."""
-    if not len(values) or not np.ptp(values):
-        return (*NEED_SPREAD, *NEED_LEVELS)
-    return NEED_LEVELS if settings.bin_count is None and not np.ptp(values // settings.bin_width_hu) else ()
+@cache
+def _columns(prefixes: tuple[str, ...], classes: tuple[str, ...]) -> pd.Index:
+    return pd.Index(
+        f"{prefix}{name.removesuffix('2D')}_{snake_case(feature)}"
+        for prefix in prefixes
+        for name in classes
+        if not (prefix and name in SHAPES)
+        for feature in _features(name)
+    )
+
+
+@cache
+def _as_for_runs(feature: str) -> str:
+    """Zones and dependences have the statistics of runs, under other names."""
+    for pattern, words in AS_FOR_RUNS:
+        feature = re.sub(pattern, words, feature)
+    return feature
+
+
+def _mean_over_directions(found: Statistics) -> Statistics:
+    values = np.array(list(found.values()))
+    return dict(zip(found, (values.sum(1) / values.shape[1]).tolist(), strict=True))
+
+
+def _glcm(grey: GreyRegion) -> Statistics:
+    counts = grey.cooccurrences()
+    matrices = Cooccurrences(counts[grey.region.lines[1].any(1)], grey.levels)
+    found = matrices.moments() | matrices.clusters_and_entropies()
+    varied = found["SumSquares"] > 0
+    found["Correlation"][~varied] = 1
+    means = _mean_over_directions(found)
+    if (found["MCC"][varied] < 1e-6).any():
+        # Where neighbours are exactly independent, pyradiomics' rounding decides whether the direction counts.
+        images = (sitk.GetImageFromArray(grey.region.box(each).reshape(grey.region.shape)) for each in (grey.grey, 1))
+        theirs = RadiomicsGLCM(*images, binWidth=1)
+        theirs.enabledFeatures = {"Imc2": True, "MCC": True}
+        means |= {feature: float(np.real(value)) for feature, value in theirs.execute().items()}
+    return means
+
+
+def _texture(name: str, grey: GreyRegion) -> Statistics:
+    """Without what the region leaves undefined, where pyradiomics has stand-ins."""
+    if name in NEED_NEIGHBOURS and not grey.region.neighbours.any():
+        return {}
+    if name == "glcm":
+        found = _glcm(grey)
+    elif name == "ngtdm":
+        found = grey_tones(grey.counts, grey.tone_differences(), grey.levels)
+    elif name == "glrlm":
+        counts = grey.runs()
+        found = _mean_over_directions(by_size(counts, grey.levels, np.arange(1, counts.shape[-1] + 1)))
+    else:
+        counts, sizes = grey.zones() if name == "glszm" else grey.dependences()
+        as_runs = by_size(counts, grey.levels, sizes)
+        found = {feature: as_runs[_as_for_runs(feature)] for feature in _features(name)}
+    return found | dict.fromkeys(NEED_LEVELS.get(name, ()), np.nan) if len(grey.levels) == 1 else found
+
+
+def _discretised(region: Region, values: np.ndarray, settings: Radiomics) -> GreyRegion | None:
+    """None if the values differ, but by too little to be parted into `bin_count` levels."""
+    extremes = np.array([values.min(), values.max()])
+    try:
+        edges = getBinEdges(extremes, binWidth=settings.bin_width_hu, binCount=settings.bin_count)
+    except ValueError:
+        return None
+    return GreyRegion(region, np.searchsorted(edges, values, "right"))
 
 
 def _measure(
-    image: np.ndarray, inside: np.ndarray, spacing_mm: np.ndarray, classes: Sequence[str], settings: Radiomics
-) -> dict[str, float]:
-    images = [as_image(array, spacing_mm) for array in (image, inside.astype(np.uint8))]
-    bins = {"binWidth": settings.bin_width_hu, "binCount": settings.bin_count}
-    has_neighbours = label(inside, np.ones([3] * inside.ndim))[1] < inside.sum()
-    row: dict[str, float] = {}
+    region: Region, values: np.ndarray, spacing_mm: np.ndarray, classes: Sequence[str], settings: Radiomics
+) -> Iterator[float]:
+    """One image's features, from its values in the region."""
+    grey = _discretised(region, values, settings)
     for name in classes:
-        feature_class, columns = _features("shape2D" if name == "shape" and image.ndim == 2 else name)
-        defined = has_neighbours if name in NEED_NEIGHBOURS else inside.any()
-        try:
-            values = feature_class(*images, **bins).execute() if defined else {}
-        except (ValueError, IndexError):
-            # Raised for some regions that are one pixel thick.
-            values = {}
-        row |= {column: float(np.real(values.get(feature, np.nan))) for feature, column in columns.items()}
-    return row | {column: np.nan for column in _stand_ins(image[inside], settings) if column in row}
+        if name in SHAPES:
+            found = SHAPES[name](region, spacing_mm)
+        elif grey is None:
+            found = {}
+        elif name == "firstorder":
+            found = first_order(values, grey.counts, spacing_mm.prod())
+        else:
+            found = _texture(name, grey)
+        yield from [found.get(feature, np.nan) for feature in _features(name)]
 
 
 def box_around(inside: np.ndarray, spacing_mm: np.ndarray, rim_mm: float) -> Box:
     """It holds a region, its rim and one more pixel."""
-    low, high = bounds(inside)
+    planes = inside.reshape(len(inside), -1).any(1).nonzero()[0]
+    low, high = bounds(inside[planes[0] : planes[-1] + 1].any(0))
+    low, high = np.array([planes[0], *low]), np.array([planes[-1] + 1, *high])
     margin = np.ceil(rim_mm / spacing_mm).astype(int) + 1
     return tuple(map(slice, np.maximum(low - margin, 0), np.minimum(high + margin, inside.shape)))
 
@@ -106,27 +169,35 @@ def measured_region(inside: np.ndarray, spacing_mm: np.ndarray, rim_mm: float) -
 
 def _outlines(
     image: np.ndarray, regions: np.ndarray, spacing_mm: np.ndarray, settings: Radiomics
-) -> Iterator[dict[str, float]]:
-    """A row for each of several regions of one image, which is filtered once."""
+) -> tuple[np.ndarray, pd.Index]:
+    """A row for each of several regions of one image, which is filtered once; and the columns."""
     box = box_around(regions.any(0), spacing_mm, settings.rim_mm)
-    images = dict(filtered(image, box, spacing_mm, settings))
-    but_shape = [name for name in settings.classes if name != "shape"]
-    for region in regions:
-        inside = measured_region(region[box], spacing_mm, settings.rim_mm)
-        row = _measure(image[box].astype(np.float64), inside, spacing_mm, settings.classes, settings)
-        for prefix, values in images.items():
-            found = _measure(values, inside, spacing_mm, but_shape, settings)
-            row |= {prefix + column: value for column, value in found.items()}
-        yield row
+    images = {"": image[box].astype(float), **dict(filtered(image, box, spacing_mm, settings))}
+    classes = tuple("shape2D" if name == "shape" and image.ndim == 2 else name for name in settings.classes)
+    but_shape = [name for name in classes if name not in SHAPES]
+    columns = _columns(tuple(images), classes)
+    rows = np.full((len(regions), len(columns)), np.nan)
+    for row, outlined in zip(rows, regions, strict=True):
+        inside = measured_region(outlined[box], spacing_mm, settings.rim_mm)
+        if inside.any():
+            region = Region(inside)
+            row[:] = [
+                value
+                for prefix, values in images.items()
+                for value in _measure(region, values[inside], spacing_mm, but_shape if prefix else classes, settings)
+            ]
+    return rows, columns
 
 
 def radiomic(crops: Crops, settings: Radiomics) -> pd.DataFrame:
     """Successive crops of one nodule differ only in their masks. What a tiny region leaves undefined is missing."""
-    rows: list[dict[str, float]] = []
+    parts, columns = [], pd.Index([])
     planes = slice(None) if crops.image.shape[1] > 1 else 0
     with quietly():
-        for _, indices in groupby(range(len(crops)), crops.nodule_id.__getitem__):
-            same = crops[np.array(list(indices))]
+        for _, group in groupby(range(len(crops)), crops.nodule_id.__getitem__):
+            indices = list(group)
+            same = crops[indices[0] : indices[-1] + 1]
             image, regions = same.image[0, planes], same.regions(settings.region)[:, planes]
-            rows += _outlines(image, regions, same.spacing_mm[0, -image.ndim :], settings)
-    return pd.DataFrame(rows)
+            rows, columns = _outlines(image, regions, same.spacing_mm[0, -image.ndim :], settings)
+            parts.append(rows)
+    return pd.DataFrame(np.concatenate(parts) if parts else None, columns=columns)

@@ -8,14 +8,35 @@ import pandas as pd
 from radiomics import cMatrices
 
 from nodulelab.features.settings import Glcm, Glrlm, Texture
+from nodulelab.features.statistics import Cooccurrences, Statistics, by_size
 from nodulelab.imaging.crops import Crops
 
 ANGLES = (0, 45, 90, 135)
 # Rows grow downwards, so 45 degrees, up and to the right, is a step of (-1, 1) or (1, -1).
 ANGLE_OF_STEP = {(0, 1): 0, (1, -1): 45, (1, 0): 90, (1, 1): 135}
 BLOCK = 16
-
-Statistics = dict[str, np.ndarray]
+# The paper's statistics, and what pyradiomics calls them.
+GLCM_NAMES = {
+    "contrast": "Contrast",
+    "dissimilarity": "DifferenceAverage",
+    "homogeneity": "Id",
+    "asm": "JointEnergy",
+    "energy": "Energy",
+    "correlation": "Correlation",
+}
+GLRLM_NAMES = {
+    "short_run": "ShortRunEmphasis",
+    "long_run": "LongRunEmphasis",
+    "grey_nonuniformity": "GrayLevelNonUniformity",
+    "run_nonuniformity": "RunLengthNonUniformity",
+    "run_percentage": "RunPercentage",
+    "low_grey": "LowGrayLevelRunEmphasis",
+    "high_grey": "HighGrayLevelRunEmphasis",
+    "short_run_low_grey": "ShortRunLowGrayLevelEmphasis",
+    "short_run_high_grey": "ShortRunHighGrayLevelEmphasis",
+    "long_run_low_grey": "LongRunLowGrayLevelEmphasis",
+    "long_run_high_grey": "LongRunHighGrayLevelEmphasis",
+}
 
 
 def grey_levels(crops: Crops, window_hu: Sequence[float], levels: int) -> np.ndarray:
@@ -63,47 +84,14 @@ def runs(grey: np.ndarray, inside: np.ndarray, levels: int) -> np.ndarray:
 
 def glcm_statistics(counts: np.ndarray) -> Statistics:
     """A direction without any pair of pixels has no values, and one with a single grey level no correlation."""
-    size = counts.shape[-1]
-    symmetric = (counts + counts.mT).reshape(*counts.shape[:-2], -1)
-    i, j = np.indices((size, size), dtype=float).reshape(2, -1)
-    apart = np.abs(i - j)
-    sums = symmetric @ np.stack([np.ones_like(i), apart**2, apart, 1 / (1 + apart), i, i * i], axis=1)
-    total = np.where(sums[..., 0] > 0, sums[..., 0], np.nan)
-    contrast, dissimilarity, homogeneity, mean, square = np.moveaxis(sums[..., 1:], -1, 0) / total
-    asm = np.vecdot(symmetric, symmetric) / total**2
-    variance = square - mean**2
-    return {
-        "contrast": contrast,
-        "dissimilarity": dissimilarity,
-        "homogeneity": homogeneity,
-        "asm": asm,
-        "energy": np.sqrt(asm),
-        # For a symmetric matrix, the contrast is twice the variance less twice the covariance.
-        "correlation": 1 - np.divide(contrast, 2 * variance, out=np.full_like(mean, np.nan), where=variance > 1e-9),
-    }
+    found = Cooccurrences(counts, np.arange(1, counts.shape[-1] + 1)).moments()
+    found["Energy"] = np.sqrt(found["JointEnergy"])
+    return {ours: found[theirs] for ours, theirs in GLCM_NAMES.items()}
 
 
 def glrlm_statistics(counts: np.ndarray) -> Statistics:
-    level, length = (np.arange(1.0, size + 1) for size in counts.shape[-2:])
-    # moments[..., a, b] weighs each run by its level to the power a and its length to the power b.
-    powers = np.array([0, -2, 2, 1])
-    by_level = counts @ length[:, None] ** powers
-    moments = level ** powers[:, None] @ by_level
-    total = moments[..., 0, 0]
-    share = moments / total[..., None, None]
-    return {
-        "short_run": share[..., 0, 1],
-        "long_run": share[..., 0, 2],
-        "grey_nonuniformity": (by_level[..., 0] ** 2).sum(-1) / total,
-        "run_nonuniformity": (counts.sum(-2) ** 2).sum(-1) / total,
-        "run_percentage": 1 / share[..., 0, 3],
-        "low_grey": share[..., 1, 0],
-        "high_grey": share[..., 2, 0],
-        "short_run_low_grey": share[..., 1, 1],
-        "short_run_high_grey": share[..., 2, 1],
-        "long_run_low_grey": share[..., 1, 2],
-        "long_run_high_grey": share[..., 2, 2],
-    }
+    found = by_size(counts, *(np.arange(1, size + 1) for size in counts.shape[1:]))
+    return {ours: found[theirs] for ours, theirs in GLRLM_NAMES.items()}
 
 
 def _table(
@@ -118,8 +106,8 @@ def _table(
         block = crops[start : start + BLOCK]
         levels = grey_levels(block, settings.window_hu, settings.levels)
         pairs = zip(levels, block.regions(settings.region)[:, 0], strict=True)
-        found = statistics(np.stack([count(grey, inside) for grey, inside in pairs]))
-        blocks.append(np.hstack(list(found.values())))
+        found = statistics(np.concatenate([count(grey, inside) for grey, inside in pairs]))
+        blocks.append(np.hstack([values.reshape(len(block), -1) for values in found.values()]))
     return pd.DataFrame(np.vstack(blocks), columns=[f"{name}_{way}" for name in found for way in directions])
 
 
