@@ -1,0 +1,26 @@
+rule quality_sheet:
+    """What was kept and left out of a cohort, and crops with their outlines. The copy for sharing names no one."""
+    input:
+        **rules.read_cohort.output,
+    output:
+        page=COHORT.folder / "quality.html",
+        shared=report(
+            COHORT.staged("quality.html"), category="Cohorts", labels={"cohort": "{cohort}", "item": "quality control"}
+        ),
+    log:
+        "results/logs/quality/{cohort}.log",
+    priority: 50
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(search_cost),
+    params:
+        code=code_of("quality", data=("reporting/templates/*.html",)),
+    script:
+        "../workflow_scripts/quality.py"
+
+
+rule quality:
+    input:
+        expand(rules.quality_sheet.output.page, cohort=plan.cohorts),
