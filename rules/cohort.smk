@@ -23,7 +23,7 @@ rule simulate_cohort:
 
 
 rule read_cohort:
-    """Any format into the same nodule table, with what was left out. Its priority lets bad input stop a run early."""
+    """Any format into the same nodule table, with outlines for points. Its priority lets bad input stop a run early."""
     input:
         simulated=lambda wildcards: [] if cohort_of(wildcards).path else cohort_source(wildcards),
         since=provenance.RECORDED_SINCE,
@@ -45,7 +45,8 @@ rule read_cohort:
         path=cohort_source,
         settings=lambda wildcards: cohort_of(wildcards).dump() | {"shards": None},
         revision=lambda wildcards: fingerprints.revision(CohortFiles.named(wildcards.cohort)),
-        code=code_of("cohort", lambda wildcards: [cohort_of(wildcards)]),
+        additions=lambda wildcards: plan.additions(wildcards.cohort).dump(),
+        code=code_of("cohort", lambda wildcards: [cohort_of(wildcards), plan.additions(wildcards.cohort)], BUILTIN),
     script:
         "../workflow_scripts/cohort.py"
 
@@ -53,3 +54,9 @@ rule read_cohort:
 rule cohort:
     input:
         expand(rules.read_cohort.output, cohort=plan.cohorts),
+
+
+rule outline:
+    """Outlines are drawn while the cohort is read, since its sizes and centres follow from them."""
+    input:
+        rules.cohort.input,

@@ -7,6 +7,8 @@ from nodulelab.storage.layout import EVALUATION, CohortFiles
 
 COHORT, STUDY, FOLD = CohortFiles.named("{cohort}"), StudyFiles.named("{study}"), Fold("{repeat}", "{fold}")
 NETWORK, CLASSIFIER = STUDY.network("{network}", FOLD), STUDY.classifier("{model}")
+# What tells the shipped models apart: each manifest holds its weights' checksum.
+BUILTIN = ("builtin/*/model.json", "builtin/outlines/*.safetensors", "builtin/patients.npz")
 
 
 def code_of(script, methods=lambda wildcards: [], data=()):

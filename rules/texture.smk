@@ -17,7 +17,7 @@ rule texture_shard:
     params:
         settings=lambda wildcards: cached(wildcards).method.dump(),
         copies=lambda wildcards: cached(wildcards).copies,
-        code=code_of("texture", lambda wildcards: [cached(wildcards).method]),
+        code=code_of("texture", lambda wildcards: [cached(wildcards).method], BUILTIN),
     script:
         "../workflow_scripts/texture.py"
 

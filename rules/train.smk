@@ -36,7 +36,7 @@ rule train_fold:
         files=network_pictures,
         seed=setting("seed"),
         leaks=leaks,
-        code=code_of("train", lambda wildcards: [network_of(wildcards)]),
+        code=code_of("train", lambda wildcards: [network_of(wildcards)], BUILTIN),
     script:
         "../workflow_scripts/train.py"
 

@@ -1,7 +1,8 @@
 from pathlib import Path
 
+from nodulelab.cohorts.additions import outline_summary, with_additions
 from nodulelab.cohorts.cohort import read_cohort
-from nodulelab.cohorts.settings import cohort_format
+from nodulelab.cohorts.settings import Additions, cohort_format
 from nodulelab.features.requirements import Table, usable_columns
 from nodulelab.runtime.job import job, log
 from nodulelab.storage.files import write_json
@@ -12,6 +13,7 @@ with job(snakemake):
     params, files = snakemake.params, CohortFiles.named(snakemake.wildcards.cohort)
     settings, reading = cohort_format(params.settings), Reading(params.path)
     cohort = read_cohort(Path(params.path), settings, threads=snakemake.threads)
+    cohort = with_additions(cohort, Additions(**params.additions), snakemake.threads)
     for name in ("nodules", "excluded", "readings", "locations"):
         getattr(cohort, name).to_parquet(files.path(name), index=False)
     usable = usable_columns(Table(cohort.nodules, cohort.own_columns, cohort.unreadable_columns))
@@ -26,6 +28,7 @@ with job(snakemake):
             "volumes": settings.has_volumes,
             "nodules": len(cohort.nodules),
             "scans": cohort.locations["source"].nunique() if settings.has_volumes else 1,
+            "outlines": outline_summary(cohort.nodules),
             "notes": cohort.notes,
             "details": cohort.details,
             "conventions": settings.conventions(),

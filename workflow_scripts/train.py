@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from nodulelab.builtin.catalogue import weights_file
 from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.pictures import Pictures
@@ -12,7 +13,8 @@ with job(snakemake):
     fold, params = Fold(int(snakemake.wildcards.repeat), int(snakemake.wildcards.fold)), snakemake.params
     device = prepare_device(snakemake.threads, granted_gpus(snakemake))
     pictures = Pictures.from_files(architecture(params.network), params.files)
-    start = Path(snakemake.input.start[0]) if snakemake.input.start else None
+    starts = [*map(Path, snakemake.input.start), *map(weights_file, pictures.settings.builtins)]
+    start = starts[0] if starts else None
     folder = Path(snakemake.output.summary).parent
     fit_network(
         pictures, read_fold(snakemake.input.samples, *fold), fold, params.seed, device, start, folder, params.leaks

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.cohorts.classes import class_counts
-from nodulelab.cohorts.columns import FURTHER, Further
+from nodulelab.cohorts.columns import FURTHER, OUTLINE_REASON, OUTLINED_BY, Further
 from nodulelab.cohorts.evidence import evidence_problems
 from nodulelab.cohorts.identity import header_digests, identity_problems
 from nodulelab.cohorts.ledger import Ledger
@@ -20,7 +20,7 @@ from nodulelab.runtime.job import log
 NODULE_COLUMNS = [
     *("nodule_id", "patient_id", "scan_id", "label", "ratings", "x", "y", "z", "diameter_mm", "spacing_mm"),
     *("slice_thickness_mm", "manufacturer", "centre_hu", "has_mask", "has_volume", "digest", "header_digest"),
-    "label_text",
+    *("label_text", OUTLINED_BY, OUTLINE_REASON),
 ]
 PRIVATE_COLUMNS = ["source", "slice", "row", "column", "mask_start", "mask_shape", "mask_votes", "mask_readers"]
 # Needed for the checks and their messages, and never stored.
@@ -98,6 +98,7 @@ def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool
     rows["header_patient_id"] = rows["header_patient_id"].fillna("").astype(str)
     rows["header_digest"] = header_digests(rows)
     rows["mask_readers"] = rows["mask_readers"].astype(object).where(rows["mask_readers"].notna(), None)
+    rows = rows.astype({OUTLINED_BY: "str", OUTLINE_REASON: "str"})
     excluded = pd.DataFrame(ledger.excluded, columns=EXCLUDED_COLUMNS).astype({"fault": bool, "reason": str})
     for table in (rows, excluded):
         table["label"] = table["label"].astype("Int64")

@@ -12,14 +12,22 @@ from nodulelab.cohorts.decimals import MISSING, Numbers, read_numbers
 
 # The column in which a sheet's `Further` travels with its rows, through any reader, to `read_cohort`.
 FURTHER = "further_columns"
+# The column that names a patient whom the shipped models were trained on, and is otherwise empty.
+KNOWN_AS = "known_as"
 # Names that nodulelab's own tables use. A user's column of that name gets the prefix `own_`.
 RESERVED = {
     *("where", "source", "scan_id", "digest", "files", "slice", "row", "column", "centre_hu", "spacing_mm"),
     *("has_mask", "has_volume", "mask_start", "mask_shape", "mask_votes", "copy", "role", "repeat", "fold"),
     *("x", "y", "z", "header_patient_id", "header_digest", "label_text", "masks", "mask_readers", FURTHER),
+    *(KNOWN_AS, "builtin_ratings", "builtin_candidates"),
 }
 NO_TEXT = MISSING - {"none"}
-COMMON = {"nodule_id", "patient_id", "diameter_mm", "slice_thickness_mm", "label", "ratings"}
+# Who drew a mask, and why the model drew none.
+OUTLINED_BY, BY_MODEL, OUTLINE_REASON = "outlined_by", "model", "outline_reason"
+COMMON = {
+    *("nodule_id", "patient_id", "diameter_mm", "slice_thickness_mm", "label", "ratings"),
+    *(OUTLINED_BY, OUTLINE_REASON),
+}
 NO_FEATURE = re.compile(r"site|scanner|manufacturer|slice_thickness|image|mask(_label)?(_\d+)?|(.*_)?diagnostics_.*")
 IDS = ("patient_id", "nodule_id", "series_uid")
 ANSWER_OR_PATH = re.compile(r"label|ratings|image|mask(_\d+)?")

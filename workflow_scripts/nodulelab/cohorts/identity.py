@@ -33,6 +33,10 @@ def _digest(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:24] if key else ""
 
 
+def header_digest(patient_id: str) -> str:
+    return _digest(id_key(patient_id))
+
+
 def _personal(ids: pd.Series, patients: pd.Series) -> pd.Series:
     """The keys of the ids that stand for one person; empty for those that anonymisation gave to many."""
     keys = _keys(ids)

@@ -51,12 +51,11 @@ def _votes(marks: Sequence[Mark], slices: Mapping[int, Any], scan: Scan) -> Mask
     return mask if len(marks) > 1 else Mask(mask.start, mask.votes)
 
 
-def _nodule_row(marks: Sequence[Mark], pixel_mm: np.ndarray) -> Row:
+def _nodule_row(marks: Sequence[Mark]) -> Row:
     given = {name: [value for mark in marks if (value := mark.ratings[name])] for name in RATINGS.values()}
     return {
         "ratings": [float(rating) for rating in given.pop("malignancy")],
         "n_readers": len(marks),
-        "diameter_mm": float(np.mean([outlines.diameter_mm(mark, pixel_mm) for mark in marks])),
         **{name: float(np.mean(values)) if values else np.nan for name, values in given.items()},
     }
 
@@ -76,7 +75,7 @@ def _read_series(frames: list[Frame], marks: list[Mark], damage: UnusableError |
         for number, (group, ambiguous) in enumerate(outlines.group_marks(some, pixel_mm), start=1):
             nodule_id = f"{patient_id}_{first.series_uid[-6:]}_n{number}"
             ids = {"nodule_id": nodule_id, "where": nodule_id, "patient_id": patient_id, "scan_id": first.series_uid}
-            rows.append((ids | _nodule_row(group, pixel_mm) | {"ambiguous_grouping": ambiguous}, group))
+            rows.append((ids | _nodule_row(group) | {"ambiguous_grouping": ambiguous}, group))
         return rows
 
     try:

@@ -26,11 +26,6 @@ def fill(outlines: Sequence[Outline], start: np.ndarray, shape: Sequence[int]) -
     return inside & ~holes
 
 
-def diameter_mm(mark: Mark, pixel_mm: np.ndarray) -> float:
-    """The longest axial distance across an outline, as LIDC-IDRI's sizes are usually given."""
-    return max(longest_distance(outline.points * pixel_mm) for outline in mark.outlines if outline.inclusion)
-
-
 def group_marks(marks: Sequence[Mark], pixel_mm: np.ndarray) -> list[tuple[list[Mark], bool]]:
     """Nodules, each with whether its grouping is ambiguous.
 

@@ -15,6 +15,7 @@ from nodulelab.methods.settings import Positive, Seed, Settings
 
 Coordinates = Literal["lps", "ras", "voxel"]
 WORKBOOK_BYTES_PER_ROW = 500
+OUTLINING, SCORING = "nodulelab.outlining.cohort:with_outlines", "nodulelab.builtin.scoring:scores"
 
 
 def _rows(table: Path) -> int:
@@ -51,10 +52,17 @@ class Format(Method):
     """Its folder or table, from the folder where the run starts."""
     shards: Annotated[int, Field(ge=1, le=1000)] | None = None
     """Jobs into which cropping and features are divided. By default they grow with the cohort."""
+    outline: bool | None = None
+    """Whether a model outlines every nodule. By default it does where none has a mask; for patches, only if a study
+    uses masks or sizes, and for LUNA16's candidates never."""
 
     @property
     def simulation(self) -> Simulation | None:
         return None
+
+    def outlining(self, needed: bool) -> bool | None:
+        """As `Additions.outline`. `needed` says whether some study would use masks or sizes."""
+        return self.outline
 
     def conventions(self) -> dict[str, Any]:
         """The settings that say how its sheet is written, which an exported model remembers."""
@@ -128,6 +136,9 @@ class Patches(OwnSheet):
 
     format: Literal["patches"] = "patches"
 
+    def outlining(self, needed: bool) -> bool | None:
+        return self.outline if needed else bool(self.outline)
+
     def count(self, path: Path) -> int:
         return _rows(path / "nodules.csv")
 
@@ -137,6 +148,9 @@ class Features(OwnSheet):
     is_folder = has_images = has_volumes = False
 
     format: Literal["features"] = "features"
+
+    def outlining(self, needed: bool) -> bool:
+        return False
 
     def count(self, path: Path) -> int:
         return 1
@@ -158,6 +172,21 @@ class Luna16(Public, Sampled):
     """The list of candidates in the folder."""
     negatives_per_positive: Positive | None = 5
     """Negatives are sampled down to this many per positive, in tests too. `null` keeps all."""
+
+    def outlining(self, needed: bool) -> bool:
+        return bool(self.outline)
+
+
+class Additions(Settings):
+    """What a cohort's studies need of the shipped models. An `outline` of None means: if no nodule has a mask."""
+
+    outline: bool | None
+    recognise: bool
+    scores: list[str]
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return (OUTLINING,) * (self.outline is not False) + (SCORING,) * bool(self.scores)
 
 
 FORMATS: tuple[type[Format], ...] = (Table, Features, Patches, Lidc, Luna16)

@@ -1,12 +1,12 @@
 """The `table` format: a sheet that names each nodule's image, and its mask or position."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.cohorts.columns import common_columns
+from nodulelab.cohorts.columns import BY_MODEL, OUTLINE_REASON, OUTLINED_BY, common_columns
 from nodulelab.cohorts.evidence import weigh_masks
 from nodulelab.cohorts.ledger import AXES, Ledger, Row, records, side_by_side
 from nodulelab.cohorts.mapping import ColumnMap, listing
@@ -30,6 +30,11 @@ def place_rows(table: pd.DataFrame, coordinates: Coordinates, ledger: Ledger, la
     ledger.listed = table["nodule_id"].tolist()
 
 
+def beside(table: Path, text: str) -> str:
+    """A cell's path. Neither absolute nor resolved, so that a copy of the study's folder reads its own files."""
+    return str(table.parent / os.path.expanduser(text.replace("\\", "/"))) if text else ""  # noqa: PTH111
+
+
 def read(path: Path, settings: Table, labelled: bool, threads: int) -> Ledger:
     sheet = read_sheet(path, ["patient_id", "image"], ColumnMap.for_reading(settings.columns, labelled))
     masks = mask_columns(sheet)
@@ -38,17 +43,18 @@ def read(path: Path, settings: Table, labelled: bool, threads: int) -> Ledger:
         names = listing(list(sheet.cells))
         sheet.problems.append(f"{path} needs a column 'mask', or 'x', 'y' and 'z'. It has: {names}.")
 
-    @cache
-    def beside_table(text: str) -> str:
-        """Neither absolute nor resolved, so that a copy of the study's folder reads its own files."""
-        return str(path.parent / os.path.expanduser(text.replace("\\", "/"))) if text else ""  # noqa: PTH111
-
+    beside_table = cache(partial(beside, path))
     table["image"] = sheet.text("image", required=labelled).map(beside_table)
     table["masks"] = drawn_masks(sheet, beside_table, votes=settings.mask_values == "votes")
     table["series_uid"] = sheet.text("series_uid")
     table["scan_id"] = table["series_uid"].mask(table["series_uid"] == "", table["image"])
     for column in ("acquisition_number", *AXES):
         table[column] = sheet.numbers(column)
+    for column in (OUTLINED_BY, OUTLINE_REASON):
+        table[column] = sheet.text(column).mask(sheet.text(column) == "")
+    # The size that `segment` wrote is out of date once its mask has been corrected.
+    table[OUTLINED_BY] = table[OUTLINED_BY].str.lower()
+    table.loc[table[OUTLINED_BY] == BY_MODEL, "diameter_mm"] = None
 
     ledger = Ledger(watched=[str(path)], problems=sheet.problems)
     if ledger.problems:

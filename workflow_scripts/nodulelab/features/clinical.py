@@ -9,6 +9,7 @@ from scipy.special import expit
 from nodulelab.features.clinical_cells import NON_SOLID, PART_SOLID, READERS, Numbers, Reading, Words, words
 from nodulelab.features.clinical_settings import (
     LUNG_RADS_RANKS,
+    BuiltinModel,
     ClinicalModel,
     ExistingScore,
     Score,
@@ -110,6 +111,8 @@ def _modelled(nodules: pd.DataFrame, settings: ClinicalModel) -> tuple[pd.Series
 def _scored(nodules: pd.DataFrame, settings: Score) -> tuple[pd.Series, list[str]]:
     if isinstance(settings, ClinicalModel):
         return _modelled(nodules, settings)
+    if isinstance(settings, BuiltinModel):
+        return nodules[settings.needed_columns[0]], []
     assert isinstance(settings, ExistingScore)
     return _existing(nodules, settings)
 

@@ -1,4 +1,4 @@
-"""The scores that a study evaluates without fitting them: a column of the sheet, or a published clinical model."""
+"""The scores that a study evaluates without fitting them: a column, a clinical model or a ready-made one."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -6,6 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
+from nodulelab.builtin import catalogue
+from nodulelab.builtin.catalogue import Builtin, score_column
 from nodulelab.cohorts.names import column_name
 from nodulelab.guards.errors import suggestion
 from nodulelab.methods.settings import Settings, Share
@@ -43,6 +45,10 @@ class Score(Settings):
     def cut_off(self) -> float | None:
         """The threshold on the scale of its values: a nodule at or above it is called malignant."""
         raise NotImplementedError
+
+    @property
+    def builtins(self) -> Sequence[str]:
+        return ()
 
     def for_cohort(self, columns: Collection[str]) -> Self:
         """These settings, with whatever they leave to the cohort filled in."""
@@ -131,7 +137,7 @@ class ClinicalModel(Score):
     inputs: ClassVar[tuple[str, ...]]
 
     model: str
-    """`brock` or `mayo`."""
+    """`brock` or `mayo`; or `builtin:ratings` or `builtin:candidates`, which take no `columns`."""
     columns: dict[Column, Column] = {}
     """The sheet's own column for any input that it names differently, such as `{age: Age_at_StudyDate}`."""
     threshold: Share | None = None
@@ -190,6 +196,29 @@ class Mayo(ClinicalModel):
     model: Literal["mayo"] = "mayo"
 
 
+class BuiltinModel(Score):
+    model: Builtin
+    """A ready-made classifier."""
+    threshold: Share | None = None
+    """The probability from which a nodule is called positive."""
+
+    @property
+    def needed_columns(self) -> Sequence[str]:
+        return (score_column(self.model),)
+
+    @property
+    def builtins(self) -> Sequence[str]:
+        return (self.model,)
+
+    @property
+    def is_probability(self) -> bool:
+        return True
+
+    @property
+    def cut_off(self) -> float | None:
+        return self.threshold
+
+
 CLINICAL_MODELS: Mapping[str, type[ClinicalModel]] = {"brock": Brock, "mayo": Mayo}
 
 
@@ -201,8 +230,11 @@ def score(given: Any) -> Score:
     if "column" in given:
         return ExistingScore.model_validate(given)
     name = str(given["model"]).strip().lower()
+    if name in catalogue.NAMES:
+        return BuiltinModel.model_validate({**given, "model": name})
     if name not in CLINICAL_MODELS:
-        raise ValueError(f"there is no clinical model '{given['model']}'. {suggestion(name, list(CLINICAL_MODELS))}")
+        known = [*CLINICAL_MODELS, *catalogue.NAMES]
+        raise ValueError(f"there is no clinical model '{given['model']}'. {suggestion(name, known)}")
     return CLINICAL_MODELS[name].model_validate(given)
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import pandas as pd
 
+from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.identity import overlap_problems
 from nodulelab.features.clinical import score_problems, score_values
 from nodulelab.features.clinical_settings import Score
@@ -21,7 +22,7 @@ from nodulelab.storage.files import read_json
 from nodulelab.storage.layout import CohortFiles
 
 MOST_CATEGORIES = 20
-ANSWERS = {"label", "label_text", "ratings", "n_readers", "nodule_id", "patient_id", "scan_id"}
+ANSWERS = {"label", "label_text", "ratings", "n_readers", "nodule_id", "patient_id", "scan_id", KNOWN_AS}
 
 
 @dataclass(frozen=True)
@@ -102,18 +103,42 @@ def _column_problems(nodules: pd.DataFrame, names: Sequence[str], unreadable: Ma
     return problems
 
 
+def _outlining_settled(nodules: pd.DataFrame) -> pd.Series:
+    """Whether each has a mask, or the model tried and drew none. That depends on the scan alone, not on the class."""
+    return nodules["has_mask"] | nodules[OUTLINE_REASON].notna()
+
+
+def _has_masks(nodules: pd.DataFrame) -> bool:
+    return bool(_outlining_settled(nodules).all() and nodules["has_mask"].any())
+
+
+def _known_patients(nodules: pd.DataFrame, builtins: Sequence[str]) -> list[str]:
+    known = nodules[nodules[KNOWN_AS] != ""].drop_duplicates("patient_id")
+    pairs = zip(known["patient_id"], known[KNOWN_AS], strict=True)
+    listed = bullets([ours if ours == theirs else f"{ours}, who is {theirs}" for ours, theirs in pairs], 10)
+    return [
+        f"{' and '.join(builtins)} learned from {len(known):,} of this study's patients, who are in LIDC-IDRI, so its "
+        f"results would be too good. Leave out the ready-made model, or these patients:\n{listed}"
+    ] * bool(len(known))
+
+
 def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, str] | None) -> list[str]:
     """`nodules` are those that the study takes, with its labels."""
     problems = _column_problems(nodules, needs.columns, unreadable or {})
     problems += [_no_column(nodules, name) for name in needs.batches if name not in nodules]
     problems += [problem for name, score in needs.scores.items() for problem in _score_problems(nodules, name, score)]
-    lacking = nodules["nodule_id"][~nodules["has_mask"]].tolist()
-    if needs.masks == "required" and len(lacking) == len(nodules):
+    problems += _known_patients(nodules, needs.builtins) if needs.builtins else []
+    lacking = nodules["nodule_id"][~_outlining_settled(nodules)].tolist()
+    if needs.masks == "required" and not nodules["has_mask"].any():
         problems.append(
-            "This method needs masks, and the cohort has none. Add masks, or use the preset best, which needs none."
+            "This method needs masks, and the cohort has none. Add masks, let the model draw them with "
+            "'outline: true' in the cohort, or use the preset best, which needs none."
         )
     elif needs.masks and 0 < len(lacking) < len(nodules):
-        problems.append(f"This study uses masks, so every nodule needs one. These have none:\n{bullets(lacking, 10)}")
+        problems.append(
+            "This study uses masks, so every nodule needs one. Draw the rest, or let the model outline all nodules "
+            f"alike with 'outline: true' in the cohort. These have none:\n{bullets(lacking, 10)}"
+        )
     if needs.size and not size_is_known(nodules):
         problems.append(
             "A model uses size, but the cohort lacks sizes for one class or both. Add masks or a column diameter_mm."
@@ -124,7 +149,7 @@ def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, s
 def _external_problems(training: pd.DataFrame, external: Table, needs: Needs) -> list[str]:
     """What keeps a second cohort from being an external test."""
     nodules = taken(external.nodules, needs.labels, needs.keep, external=True)
-    if needs.masks and training["has_mask"].all():
+    if needs.masks and _has_masks(training):
         needs = needs.model_copy(update={"masks": "required"})
     problems = _unmet_needs(nodules, needs, external.unreadable)
     if nodules["label"].nunique() < 2:
@@ -150,5 +175,9 @@ def check_study(cohort: Table, external: Sequence[Table], needs: Needs) -> Facts
             f"study has {len(nodules):,}. Set the cohort's negatives_per_positive, or use svm_linear or logistic."
         )
     stop_on(problems + [each for other in external for each in _external_problems(cohort.nodules, other, needs)])
-    masks, volumes = bool(nodules["has_mask"].all()), bool(nodules["has_volume"].any())
-    return Facts(sizes=size_is_known(nodules), masks=masks, volumes=volumes)
+    return Facts(
+        sizes=size_is_known(nodules),
+        masks=_has_masks(nodules),
+        outlines=bool((nodules[OUTLINED_BY] == BY_MODEL).any()),
+        volumes=bool(nodules["has_volume"].any()),
+    )

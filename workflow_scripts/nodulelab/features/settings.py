@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
+from nodulelab.builtin import catalogue
 from nodulelab.cohorts.names import column_name
 from nodulelab.features.parameters import read_parameters
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
@@ -169,6 +170,28 @@ class Radiomics(ImageFeatures):
         return self.rim_mm + max((reaches[name] for name in self.filters), default=0)
 
 
+class BuiltinScore(ImageFeatures):
+    """A ready-made classifier's log-odds. It has its own crop, whatever the study's."""
+
+    implemented_by = "nodulelab.builtin.scoring:log_odds"
+    seconds_per_nodule = 0.05
+
+    kind: catalogue.Builtin
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_it_was_trained(cls, given: Any) -> Any:
+        return {**given, "crop": catalogue.CROP, "region": "whole"} if isinstance(given, Mapping) else given
+
+    @property
+    def prefix(self) -> str:
+        return catalogue.score_column(self.kind)
+
+    @property
+    def builtins(self) -> Sequence[str]:
+        return (self.kind,)
+
+
 class UsersFeatures(ImageFeatures, UsersMethod):
     views = ("axial", "orthogonal", "volume")
     seconds_per_nodule = 1
@@ -268,7 +291,10 @@ class Lbp(Channel):
     points: int
 
 
-FEATURE_SETS: tuple[type[FeatureSet], ...] = (Glcm, Glrlm, Radiomics, Columns, Size, Acquisition, UsersFeatures)
+FEATURE_SETS: tuple[type[FeatureSet], ...] = (
+    *(Glcm, Glrlm, Radiomics, BuiltinScore),
+    *(Columns, Size, Acquisition, UsersFeatures),
+)
 
 
 def feature_set(given: Any) -> FeatureSet:

@@ -112,7 +112,7 @@ class Scan:
         doubt: str = "",
     ) -> None:
         self.name, self.located, self.doubt = name, located, doubt
-        self._pixels = pixels
+        self._pixels, self.stored_shape = pixels, pixels.shape
         self.stored_steps = steps_mm = np.asarray(steps_mm, float)
         _check_steps(steps_mm, np.asarray(origins_mm), name)
         self._stored_origins = np.atleast_2d(origins_mm).astype(float)
@@ -143,12 +143,12 @@ class Scan:
         self._frame = np.linalg.inv(np.array([self.normal, down, across]).T)
         corners = np.zeros((self.shape[0], 3))
         corners[:, 0] = np.arange(self.shape[0])
-        self.origins = self.stored_points(self._to_stored(corners)) @ self._frame.T
+        self.origins = self.stored_points(self.to_stored(corners)) @ self._frame.T
         self.depths_mm = self.origins[:, 0]
         gaps = np.diff(self.depths_mm)
         self.slice_mm = float(np.sort(gaps)[(len(gaps) - 1) // 2] if len(gaps) else steps[0] @ self._frame[0])
 
-    def _to_stored(self, indices: np.ndarray) -> np.ndarray:
+    def to_stored(self, indices: np.ndarray) -> np.ndarray:
         return np.where(self._flipped, self.shape - 1 - indices, indices)[..., np.argsort(self._order)]
 
     def stored_points(self, indices: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ class Scan:
         return np.where(self._flipped, self.shape - 1 - indices, indices)
 
     def points(self, indices: np.ndarray) -> np.ndarray:
-        return self.stored_points(self._to_stored(indices))
+        return self.stored_points(self.to_stored(indices))
 
     def in_frame(self, points_mm: np.ndarray) -> np.ndarray:
         return points_mm @ self._frame.T

@@ -42,6 +42,11 @@ class Method(Settings):
         return ()
 
     @property
+    def builtins(self) -> Sequence[str]:
+        """The ready-made classifiers that it draws on, whose training patients must not be in its study."""
+        return ()
+
+    @property
     def runs_users_code(self) -> bool:
         return False
 

@@ -145,8 +145,11 @@ class Assembly:
         methods = [*features.values(), *(stored.settings for fit in fits.values() for stored in fit.networks.values())]
         images = [method for method in methods if isinstance(method, ImageMethod)]
         tables = [entry for entry in features.values() if isinstance(entry, TableFeatures)]
+        masks = facts.masks and any(method.uses_masks for method in images)
+        size = any(entry.needs_sizes or "diameter_mm" in entry.needed_columns for entry in tables)
         return Needs(
-            masks=facts.masks and any(method.uses_masks for method in images),
+            masks=masks,
+            outlines=facts.outlines and (masks or size or (facts.volumes and bool(images))),
             volumes=facts.volumes and any(method.crop.view != "axial" for method in images),
             size=any(entry.needs_sizes for entry in tables),
             columns=list(dict.fromkeys([*(column for entry in tables for column in entry.needed_columns), *batches])),

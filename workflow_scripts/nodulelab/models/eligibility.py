@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.cohorts.cells import as_numbers
+from nodulelab.cohorts.columns import KNOWN_AS, OUTLINE_REASON
 from nodulelab.cohorts.evidence import in_air
 from nodulelab.features.tables import categories
 from nodulelab.guards.errors import stop_on
@@ -27,10 +28,12 @@ def unscorable(manifest: Manifest, nodules: pd.DataFrame) -> pd.Series:
     stop_on([f"The model needs a column '{name}', which the cohort lacks." for name in absent])
     for name in _stray_text(manifest, nodules):
         reasons[as_numbers(nodules[name].astype(str).fillna(""))[1]] = f"its {name} is not a number"
+    # A model that learned from the outlining model also met nodules for which that drew nothing.
+    tried = nodules[OUTLINE_REASON].notna() & needs.outlines
     if needs.size:
-        reasons[nodules["diameter_mm"].isna()] = "this model needs a size: give a mask or diameter_mm"
+        reasons[nodules["diameter_mm"].isna() & ~tried] = "this model needs a size: give a mask or diameter_mm"
     if needs.masks:
-        reasons[~nodules["has_mask"].astype(bool)] = "this model needs a mask"
+        reasons[~nodules["has_mask"].astype(bool) & ~tried] = "this model needs a mask: `nodulelab segment` draws them"
     if needs.volumes:
         reasons[~nodules["has_volume"].astype(bool)] = "this model needs a 3D scan, not a patch"
     if manifest.takes_images:
@@ -48,6 +51,10 @@ def as_in_training(manifest: Manifest, nodules: pd.DataFrame) -> pd.DataFrame:
 def flags(manifest: Manifest, nodules: pd.DataFrame, column_ranges: Mapping[str, tuple[float, float]]) -> pd.Series:
     """The ways in which each nodule is unlike the training data. Give it the nodules `as_in_training`."""
     found: list[list[str]] = [["the centre is in air"] * astray for astray in in_air(nodules).tolist()]
+    for row in np.flatnonzero(nodules[OUTLINE_REASON].notna() & ~nodules["has_mask"].astype(bool)):
+        found[row].append(f"no outline: {nodules[OUTLINE_REASON].iloc[row]}")
+    for row in np.flatnonzero(nodules[KNOWN_AS] != "") if manifest.knows_lidc and KNOWN_AS in nodules else ():
+        found[row].append("the model was trained on this patient")
     for column, (low, high) in {**column_ranges, **manifest.training_ranges}.items():
         values = nodules[column].to_numpy(float, na_value=np.nan) if column in nodules else np.empty(0)
         for row in np.flatnonzero((values < low) | (values > high)):

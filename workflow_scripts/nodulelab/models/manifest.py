@@ -20,10 +20,13 @@ MANIFEST = "model.json"
 
 
 class Needs(BaseModel):
+    """With `outlines`, it learned from the outlining model's masks, and a nodule without a mask gets one of those."""
+
     masks: bool
     volumes: bool
     size: bool
     columns: list[str]
+    outlines: bool = False
 
 
 class Member(BaseModel):
@@ -65,11 +68,16 @@ class Manifest(BaseModel):
     # How the training table was written, which a new one may follow.
     conventions: dict[str, Any] = {}
     column_ranges: dict[str, tuple[float, float]] | None = None
+    ready_made: bool = False
 
     @property
     def methods(self) -> list[Method]:
         networks = [stored.settings for fit in self.folds.values() for stored in fit.networks.values()]
         return [*networks, *self.features.values(), *(each.settings for each in self.members.values() if each.settings)]
+
+    @property
+    def knows_lidc(self) -> bool:
+        return self.ready_made or any(method.builtins for method in self.methods)
 
     @property
     def takes_images(self) -> bool:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from nodulelab.builtin import catalogue
+from nodulelab.cohorts.additions import outlined, recognised
 from nodulelab.cohorts.cohort import NODULE_COLUMNS, Cohort, read_cohort
 from nodulelab.cohorts.settings import Features, Format, Patches, Table
 from nodulelab.guards.errors import InputError
@@ -16,8 +18,19 @@ from nodulelab.runtime.job import log, usable_cores
 FIRST_COLUMNS = ["nodule_id", "score", "predicted", "patient_id", "flags", "reason"]
 
 
+def _prepared(model: Model, cohort: Cohort, threads: int) -> Cohort:
+    """As a study would have it: with outlines for points, if the model learned from such, and known patients named."""
+    needs, nodules = model.manifest.needs, cohort.nodules
+    if needs.outlines:
+        # In a patch, an outline changes nothing but the mask and the size.
+        matters = nodules["has_volume"].astype(bool) | needs.masks | needs.size
+        cohort = outlined(cohort, matters & ~nodules["has_mask"].astype(bool) & nodules["spacing_mm"].notna(), threads)
+    return recognised(cohort) if model.manifest.knows_lidc else cohort
+
+
 def predict(model: Model, cohort: Cohort, threads: int = 1) -> pd.DataFrame:
     """A row for every nodule, with a score or the reason for none."""
+    cohort = _prepared(model, cohort, threads)
     nodules, reasons = cohort.nodules, model.unscorable(cohort.nodules)
     found = nodules[["nodule_id", "patient_id"]].assign(flags=model.flags(nodules), reason=reasons)
     rows = pd.concat([found, cohort.excluded[["nodule_id", "patient_id", "reason"]]]).set_index("nodule_id")
@@ -60,7 +73,7 @@ def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
 def main(
     model_folder: str, cohort_path: str, output: str, coordinates: str, trust: str = "", form: str = "csv"
 ) -> None:
-    model, target = Model.load(Path(model_folder), bool(trust)), Path(output)
+    model, target = Model.load(catalogue.model_folder(model_folder), bool(trust)), Path(output)
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: name a file in a folder that exists.")
     if target.is_file() and target.stat().st_size and not _holds_scores(target):

@@ -42,7 +42,7 @@ def fit_network(
 
     `seed` is the study's, and `start` the file of the architecture's `starting_weights`.
     """
-    assert (start is None) == (pictures.settings.starting_weights is None), "pretrained networks get their weights"
+    assert start or not pictures.settings.starting_weights, "pretrained networks get their weights"
     seen, held = samples[samples["role"] != TEST], samples[samples["role"].isin([VALIDATION, TEST])]
     log.info("Training on the %s", "GPU" if device.place.type == "cuda" else "CPU")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,5 @@
-"""The architectures that are built from torchvision's blocks."""
+"""The architectures that are built from torch.nn import functional
+from torchvision's blocks."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -25,13 +26,22 @@ def resnet(channels: int, *, depth: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-def pretrained(channels: int, *, start: Mapping[str, Tensor] | None = None) -> nn.Module:
-    """ResNet-18 up to its third stage. Each channel starts with an equal part of the colour filters' sum."""
+def pretrained(channels: int, *, grey: int = 0, start: Mapping[str, Tensor] | None = None) -> nn.Module:
+    """ResNet-18 up to its third stage.
+
+    From ImageNet, each channel starts with an equal part of the colour filters' sum. From a ready-made classifier,
+    the channel `grey` starts with its filters and the others with none, so that it first sees what that one sees.
+    """
     whole = resnet18()
     whole.conv1 = nn.Conv2d(channels, 64, 7, 2, 3, bias=False)
     names = ("conv1", "bn1", "maxpool", "relu", "layer1", "layer2", "layer3")
     layers = nn.Sequential(OrderedDict({name: whole.get_submodule(name) for name in names}, pool=CentreAndWhole()))
     if start is not None:
-        first = start["conv1.weight"].sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels
+        start = {name.removeprefix("body."): value for name, value in start.items()}
+        filters = start["conv1.weight"].float()
+        if filters.shape[1] == 1:
+            first = functional.pad(filters, (0, 0, 0, 0, grey, channels - grey - 1))
+        else:
+            first = filters.sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels
         layers.load_state_dict({name: start[name] for name in layers.state_dict()} | {"conv1.weight": first})
     return layers

@@ -1,10 +1,12 @@
 """The networks, each with its settings and traits."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
+from nodulelab.builtin.catalogue import Builtin
 from nodulelab.features.settings import Channel, Hog, Lbp
 from nodulelab.guards.errors import suggestion
 from nodulelab.imaging.settings import Crop, ImageMethod, Range
@@ -293,10 +295,20 @@ class Pretrained(Augmented):
     architecture: Literal["pretrained"] = "pretrained"
     input_px: Side | None = 64
     """Pixels across that field."""
+    start_from: Builtin | None = None
+    """A ready-made classifier whose weights it starts from, in place of ImageNet's."""
 
     @property
-    def starting_weights(self) -> str:
-        return "resnet18"
+    def starting_weights(self) -> str | None:
+        return None if self.start_from else "resnet18"
+
+    @property
+    def builtins(self) -> Sequence[str]:
+        return (self.start_from,) if self.start_from else ()
+
+    @property
+    def layer_arguments(self) -> dict[str, Any]:
+        return {"grey": self.channel_names.index("grey") if "grey" in self.channel_names else 0}
 
 
 class Timm(Augmented):

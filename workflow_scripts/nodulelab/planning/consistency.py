@@ -12,6 +12,7 @@ from nodulelab.planning.study import Study
 def _cohort_problems(study: Study, cohorts: Mapping[str, Format | None]) -> Iterator[str]:
     used = {name for model in study.models.values() for name in model.features}
     looking = [*study.networks, *(name for name in used if isinstance(study.features.get(name), ImageFeatures))]
+    looking += [name for name, score in study.scores.items() if score.builtins]
     for name in study.cohorts:
         if name not in cohorts:
             yield f"there is no cohort '{name}'. {suggestion(name, list(cohorts))}"

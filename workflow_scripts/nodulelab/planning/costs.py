@@ -51,7 +51,7 @@ def of_reading(source: str, threads: int) -> Cost:
     """Before it is read, only a cohort's tables and arrays tell its size."""
     path = Path(source)
     tables, arrays = _megabytes([path, *path.glob("*.csv")]), _megabytes(path.glob("*.npz"))
-    return Cost(3000 + 1000 * threads + 40 * tables + 5 * arrays, 120 + 10 * tables)
+    return Cost(3000 + 1000 * threads + 40 * tables + 5 * arrays, 120 + 30 * tables)
 
 
 def of_cropping(size: Size, crop: Crop) -> Cost:

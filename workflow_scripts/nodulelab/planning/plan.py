@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nodulelab.cohorts.settings import Additions
 from nodulelab.features.settings import Channel, ImageFeatures, Inputs, TableFeatures
 from nodulelab.guards.errors import stop_on
 from nodulelab.imaging.settings import Crop
@@ -57,6 +58,15 @@ class Plan:
         return [
             f"{key}: {Path(path).absolute()} does not exist." for key, path in paths.items() if not Path(path).exists()
         ]
+
+    def additions(self, cohort: str) -> Additions:
+        studies = [study for study in self.studies.values() if cohort in study.cohorts]
+        scores = {name for study in studies for score in study.scores.values() for name in score.builtins}
+        return Additions(
+            outline=self.cohorts[cohort].outlining(any(study.needs.masks or study.needs.size for study in studies)),
+            recognise=any(study.builtins for study in studies),
+            scores=sorted(scores),
+        )
 
     def needs_masks(self, cohort: str, crop: str) -> bool:
         """Whether only methods use this crop that their studies do without where there are no masks."""

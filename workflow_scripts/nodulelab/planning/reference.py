@@ -74,7 +74,7 @@ def _family(
     yield from _rows(base, skip)
     for method in family:
         names = get_args(method.model_fields[base.named_by].annotation) or [f"{method.__name__.lower()}/<name>"]
-        name = "mine.py:name" if issubclass(method, UsersMethod) else names[0]
+        name = "mine.py:name" if issubclass(method, UsersMethod) else "` or `".join(names)
         yield f"| **With `{base.named_by}: {name}`** | | |"
         yield from _rows(method, base.model_fields)
 

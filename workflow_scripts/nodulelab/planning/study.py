@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from nodulelab.classifiers.settings import AnyClassifier, Classifier, Tuning
 from nodulelab.evaluation.settings import BASELINES, SIZE, Evaluation
-from nodulelab.features.clinical_settings import AnyScore, ExistingScore
+from nodulelab.features.clinical_settings import AnyScore, ExistingScore, Score
 from nodulelab.features.settings import AnyFeatureSet, FeatureSet, ImageFeatures, TableFeatures
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods.method import Method
@@ -177,6 +177,12 @@ class Study(Settings):
         return [*filter(None, [self.labels.column, self.split.column]), *self.batch_columns, *scores]
 
     @property
+    def builtins(self) -> list[str]:
+        """The ready-made classifiers that it draws on in any way."""
+        users: list[Method | Score] = [*self.methods, *self.scores.values()]
+        return sorted({name for each in users for name in each.builtins})
+
+    @property
     def needs(self) -> Needs:
         """A baseline, and a stack's member, are left out where the cohort lacks what they need. Other models stop."""
         optional = {*BASELINES, *(member for members in self.stacks.values() for member in members)}
@@ -193,6 +199,7 @@ class Study(Settings):
             withheld=self.withheld_columns,
             batches=self.batch_columns,
             scores=self.scores,
+            builtins=self.builtins,
             masks="required" if must else "optional" if any(each.uses_masks for each in self.image_methods) else None,
             size=any(isinstance(entry, TableFeatures) and entry.needs_sizes for entry in required),
             pairwise=any(model.pairwise for model in self.models.values()),

@@ -102,6 +102,7 @@ class Needs(Settings):
     withheld: list[str]
     batches: list[str]
     scores: dict[str, AnyScore]
+    builtins: list[str] = []
     masks: Literal["required", "optional"] | None
     size: bool
     pairwise: bool
@@ -112,4 +113,5 @@ class Facts(Settings):
 
     sizes: bool
     masks: bool
+    outlines: bool = False
     volumes: bool

@@ -1,0 +1,83 @@
+"""Gives a cohort's nodules the model's outlines, and the sizes and centres that follow from them."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import torch
+
+from nodulelab.builtin.catalogue import OUTLINES
+from nodulelab.builtin.patients import Known
+from nodulelab.cohorts.cohort import Cohort
+from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
+from nodulelab.cohorts.ledger import AXES, Row, at_mask, side_by_side
+from nodulelab.guards.errors import UnusableError, bullets
+from nodulelab.imaging.cutting import Site, visit
+from nodulelab.outlining.outliner import load_network, outline
+from nodulelab.outlining.unet import UNet
+from nodulelab.runtime.job import log
+from nodulelab.sampling.labels import SIZE_KNOWN_FOR
+
+NO_MASK = {"has_mask": False, "diameter_mm": np.nan} | dict.fromkeys(
+    ("mask_start", "mask_shape", "mask_votes", "mask_readers")
+)
+
+
+@cache
+def networks_for(known_as: str) -> list[UNet]:
+    """All the copies, or for a patient whom some were trained on, the one that was not."""
+    known = Known.load()
+    copy = dict(zip(known.ids.tolist(), known.spared_by.tolist(), strict=True)).get(known_as, -1)
+    return _copies() if copy < 0 else [_copies()[copy]]
+
+
+@cache
+def _copies() -> list[UNet]:
+    return [load_network(path) for path in sorted(OUTLINES.glob("*.safetensors"))]
+
+
+def _row(site: Site, known_as: str) -> Row:
+    try:
+        mask = outline(networks_for(known_as), site)
+    except UnusableError as error:
+        return NO_MASK | {OUTLINED_BY: None, OUTLINE_REASON: error.reason}
+    # As with a mask that is given, a patch keeps its centre, and does not know where it lay in its scan.
+    found = at_mask(site.scan, mask, site.centre if site.flat else None)
+    kept = {key: value for key, value in found.items() if not (site.flat and key in {*AXES})}
+    return kept | {OUTLINED_BY: BY_MODEL, OUTLINE_REASON: None}
+
+
+def _rows(locations: pd.DataFrame) -> dict[int, Row]:
+    """On one thread, so that the outlines do not depend on the number of cores."""
+    torch.set_num_threads(1)
+    known_as = locations[KNOWN_AS].tolist()
+    found = visit(locations, lambda row, site: _row(site, known_as[row]))
+    return dict(zip(locations.index, found.values(), strict=True))
+
+
+def _updated(table: pd.DataFrame, rows: dict[int, Row]) -> pd.DataFrame:
+    columns = {}
+    for name in {key for row in rows.values() for key in row} & {*table}:
+        cells = [rows.get(index, {}).get(name, old) for index, old in table[name].items()]
+        columns[name] = pd.Series(cells, table.index, dtype=object if name.startswith("mask_") else table[name].dtype)
+    return table.assign(**columns)
+
+
+def with_outlines(cohort: Cohort, rows: pd.Series, threads: int) -> Cohort:
+    """A nodule that gets no outline stays, with the reason. The table's own sizes stand if it gives nearly all."""
+    wanted = cohort.locations[rows].assign(**{KNOWN_AS: cohort.nodules[KNOWN_AS]})
+    scans = [(some,) for _, some in wanted.groupby("source", sort=False)]
+    found = {index: row for part in side_by_side(_rows, scans, threads) for index, row in part.items()}
+    own_sizes = cohort.nodules["diameter_mm"].mask(cohort.nodules["has_mask"].astype(bool))[rows]
+    if own_sizes.notna().mean() >= SIZE_KNOWN_FOR:
+        found = {index: row | {"diameter_mm": own_sizes[index]} for index, row in found.items()}
+    nodules = _updated(cohort.nodules, found)
+    failed = [
+        f"{nodules['nodule_id'][index]} has no outline: {row[OUTLINE_REASON]}."
+        for index, row in found.items()
+        if row[OUTLINE_REASON]
+    ]
+    if failed:
+        log.warning("%d of %d nodules got no outline:\n%s", len(failed), len(found), bullets(failed, 10))
+    return replace(cohort, nodules=nodules, locations=_updated(cohort.locations, found), details=cohort.details + failed)
