@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from nodulelab.planning.config import resolve
 from nodulelab.planning.study import Study
 
@@ -76,6 +79,14 @@ def jobs(folder: Path, stage: str = "") -> list[tuple[float, float]]:
     logs = (path.read_text() for path in (folder / "results/logs" / stage).rglob("*.log"))
     found = (re.search(r"Done in ([\d.]+) s, with at most (\d+) MB", text) for text in logs)
     return [(float(match[1]), float(match[2])) for match in found if match]
+
+
+def with_interval(table: pd.DataFrame, statistic: Callable[[pd.DataFrame], float], form: str = ".3f") -> str:
+    """A 95% interval from resampling the patients."""
+    rng, patients = np.random.default_rng(0), list(table.reset_index().groupby("patient_id").indices.values())
+    picks = (np.concatenate([patients[i] for i in rng.integers(len(patients), size=len(patients))]) for _ in range(1000))
+    low, high = np.percentile([statistic(table.iloc[rows]) for rows in picks], [2.5, 97.5])
+    return f"{statistic(table):{form}} ({low:{form}} to {high:{form}})"
 
 
 def row(*cells: object) -> None:

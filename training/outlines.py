@@ -1,17 +1,23 @@
-"""Trains one copy of the outlining network."""
+"""Trains the copies of the outlining network, each without a third of the patients."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
+from nodulelab.builtin.catalogue import OUTLINES
+from nodulelab.imaging.cutting import stored_masks, visit
 from nodulelab.networks.precision import has_bfloat16
 from nodulelab.outlining.unet import UNet
+from training.data import read_stacks
+from training.patients import COPIES, spared_by
 from training.stacks import Stack, draw_field
 
-BATCH = 8
+BATCH, STEPS = 8, 8000
 
 
 def _loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -42,3 +48,15 @@ def train_outliner(stacks: Sequence[Stack], readers: np.ndarray, steps: int, see
         if step % 500 == 0:
             print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.3f}", flush=True)
     return network.eval()
+
+
+def outlines(data: Path, scratch: Path) -> None:
+    cohort, rng = read_stacks(data, scratch), np.random.default_rng(0)
+    masks = [mask for mask in stored_masks(cohort.locations) if mask]
+    stacks = visit(cohort.locations, lambda row, site: Stack.of(site, masks[row], rng))
+    spared, readers = cohort.nodules["patient_id"].map(spared_by), cohort.nodules["n_readers"].to_numpy()
+    OUTLINES.mkdir(exist_ok=True)
+    for copy in range(COPIES):
+        rows = np.flatnonzero(~spared.isin([copy, -1]))
+        weights = train_outliner([stacks[row] for row in rows], readers[rows], STEPS, seed=copy).state_dict()
+        save_file({name: value.contiguous() for name, value in weights.items()}, OUTLINES / f"{copy}.safetensors")

@@ -16,8 +16,8 @@ from nodulelab.imaging.scans import AIR_HU, nearest
 
 PRINT_PX = 20
 SEARCHED_PX, SEARCHED_SLICES = 8, 3
-# The agreement of two prints runs from -1 to 1.
-SAME_PIXELS = 0.6
+# The agreement of two prints runs from -1 to 1. Different patients reach 0.5, and one scan in another form 0.8.
+SAME_PIXELS = 0.65
 OWN_ID = r"(?i)lidc(?:[\W_]*idri)?[\W_]*(\d{1,4})(?!\d)"
 ID_IN_A_NAME = r"(?i)lidc[\W_]*idri[\W_]*(\d{4})(?!\d)"
 SERIES = r"14519\.5\.2\.1\.6279\.6001\.(\d+)"

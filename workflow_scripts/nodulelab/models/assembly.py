@@ -35,6 +35,16 @@ CODE = "code"
 SomeMethod = TypeVar("SomeMethod", bound=Method)
 
 
+def training_ranges(nodules: pd.DataFrame) -> dict[str, tuple[float, float]]:
+    """Each holds 99% of the nodules."""
+    ranges = {}
+    for column, margin in WATCHED.items():
+        if nodules[column].notna().mean() > 0.5:
+            low, high = nodules[column].astype(float).quantile([0.005, 0.995])
+            ranges[column] = round(low - margin, 2), round(high + margin, 2)
+    return ranges
+
+
 @dataclass(frozen=True)
 class FinishedStudy:
     """What all the models of a study share."""
@@ -65,15 +75,6 @@ class FinishedStudy:
             return name
         winners = dict.fromkeys(self.choices["winner_by_fold"].values())
         return max(winners, key=lambda winner: self.choices["models"][winner]["validation_auc"])
-
-    def training_ranges(self) -> dict[str, tuple[float, float]]:
-        """Each holds 99% of the nodules."""
-        ranges = {}
-        for column, margin in WATCHED.items():
-            if self.nodules[column].notna().mean() > 0.5:
-                low, high = self.nodules[column].astype(float).quantile([0.005, 0.995])
-                ranges[column] = round(low - margin, 2), round(high + margin, 2)
-        return ranges
 
     def column_ranges(self, columns: list[str]) -> dict[str, tuple[float, float]]:
         numbers = self.nodules[columns].select_dtypes("number").dropna(axis=1, how="all")
@@ -178,7 +179,7 @@ class Assembly:
             labels=study.labels.dump(),
             protocol=study.split.protocol,
             simulated=finished.cohort["simulated"],
-            training_ranges=finished.training_ranges(),
+            training_ranges=training_ranges(finished.nodules),
             column_ranges=finished.column_ranges(needs.columns),
             conventions=finished.cohort["conventions"],
             needs=needs,

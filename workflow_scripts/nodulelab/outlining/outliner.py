@@ -23,7 +23,9 @@ LARGEST_MM = 45.0
 MOST_LOOKS = 6
 MIRRORS = ((), (1, 2), (0, 1), (0, 2), (0,), (0, 1, 2), (1,), (2,))
 LAST_LOOKS = 4
-# A faint nodule may stay below one half everywhere. It is then outlined at this share of its peak.
+# The chance from which a voxel is nodule. At one half, volumes are a twentieth smaller than the readers'.
+INSIDE = 0.45
+# A faint nodule may stay below that everywhere. It is then outlined at this share of its peak.
 FAINTEST, SHARE_OF_PEAK = 0.2, 0.6
 NEAR_MM = 3.0
 SOLID_HU = -250
@@ -93,7 +95,7 @@ def _look(networks: Sequence[UNet], site: Site, field: Field, point_mm: np.ndarr
     near = distances_mm <= distances_mm.min() + max(NEAR_MM, field.width_mm / 8)
     if (peak := chances[near].max()) < FAINTEST:
         return None
-    pieces = ndimage.label(chances > min(0.5, SHARE_OF_PEAK * peak), np.ones((3, 3, 3)))[0]
+    pieces = ndimage.label(chances > min(INSIDE, SHARE_OF_PEAK * peak), np.ones((3, 3, 3)))[0]
     inside = pieces == np.bincount(pieces[near & (pieces > 0)]).argmax()
     return Finding(masks.trimmed(inside, start), places_mm[inside])
 

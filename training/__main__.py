@@ -1,0 +1,22 @@
+"""Rebuilds the shipped models: `make models DATA=<folder of real data> [PARTS='patients outlines']`."""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from nodulelab.networks.devices import prepare_device
+from training.classifiers import candidates, ratings
+from training.outlines import outlines
+from training.patients import patients
+
+PARTS: dict[str, Callable[[Path, Path], None]] = {
+    part.__name__: part for part in (patients, outlines, ratings, candidates)
+}
+
+if __name__ == "__main__":
+    # One thread on the CPU, so that one kind of processor always arrives at the same weights.
+    prepare_device(threads=1, gpus=0)
+    for name in sys.argv[2:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Path(sys.argv[1]).resolve(), Path(scratch))
