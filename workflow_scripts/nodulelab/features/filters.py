@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from math import prod
 
 import numpy as np
 import pywt
@@ -23,31 +24,26 @@ def column_prefix(image_type: str) -> str:
     return "" if image_type == "original" else image_type.replace("mm-3D", "mm").replace("-", "_").lower() + "_"
 
 
-def _with_margin(image: np.ndarray, box: Box, margins: np.ndarray) -> np.ndarray:
-    """Where the image ends, its last voxels are continued."""
-    starts, stops = np.subtract([part.start for part in box], margins), np.add([part.stop for part in box], margins)
-    there = image[tuple(map(slice, np.maximum(starts, 0), stops))]
-    lacking = np.maximum([-starts, stops - image.shape], 0)
-    return np.pad(there, lacking.T, "edge") if lacking.any() else there
-
-
 def _wavelet_bands(image: np.ndarray, box: Box) -> Iterator[tuple[str, np.ndarray]]:
     """In pyradiomics' order, which has the band that is smooth along every axis last."""
-    around = _with_margin(image, box, np.full(image.ndim, WAVELET_REACH_PX))
-    even = np.pad(around, [(0, length % 2) for length in around.shape], "wrap")
-    (bands,) = pywt.swtn(even, "coif1", level=1, axes=range(image.ndim)[::-1])
-    inner = tuple(slice(WAVELET_REACH_PX, length - WAVELET_REACH_PX) for length in around.shape)
+    reach, inner = WAVELET_REACH_PX, tuple(slice(WAVELET_REACH_PX, WAVELET_REACH_PX + n) for n in image[box].shape)
+    # The transform takes only even lengths.
+    lines = [np.arange(part.start - reach, part.stop + reach + (part.stop - part.start) % 2) for part in box]
+    for axis, line in enumerate(lines):
+        image = image.take(line, axis, mode="clip")
+    (bands,) = pywt.swtn(image, "coif1", level=1, axes=range(image.ndim)[::-1])
     smooth, *others = bands
     for name in (*others, smooth):
         yield f"wavelet-{name.replace('a', 'L').replace('d', 'H')}", bands[name][inner]
 
 
 @lru_cache(1024)
-def _gaussians(length: int, margin: int, spacing_mm: float, sigma_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """ITK's recursive Gaussian and its second derivative, as matrices from a line to its part within the margins."""
-    impulses = as_image(np.eye(length), np.full(2, spacing_mm))
+def _gaussians(length: int, spacing_mm: float, sigma_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """ITK's recursive Gaussian and its second derivative, as the matrices that do the same to a line."""
+    # ITK continues a line's ends, but takes none shorter than four.
+    impulses = as_image(np.pad(np.eye(length), ((0, 0), (2, 2)), "edge"), np.full(2, spacing_mm))
     smoothing, bending = (
-        sitk.GetArrayFromImage(sitk.RecursiveGaussian(impulses, sigma_mm, True, order))[:, margin:-margin].astype(float)
+        sitk.GetArrayFromImage(sitk.RecursiveGaussian(impulses, sigma_mm, True, order)).T[2:-2].astype(float, "C")
         for order in (sitk.RecursiveGaussianImageFilter.ZeroOrder, sitk.RecursiveGaussianImageFilter.SecondOrder)
     )
     return smoothing, bending / spacing_mm**2
@@ -55,23 +51,33 @@ def _gaussians(length: int, margin: int, spacing_mm: float, sigma_mm: float) -> 
 
 def _laplacian_of_gaussian(image: np.ndarray, box: Box, spacing_mm: np.ndarray, sigma_mm: float) -> np.ndarray:
     """ITK's filter, which pyradiomics calls, computed only inside the box."""
-    margins = np.ceil(LOG_REACH * sigma_mm / spacing_mm).astype(int)
-    around = _with_margin(image, box, margins)
+    margins = np.ceil(LOG_REACH * sigma_mm / spacing_mm).astype(int).tolist()
+    reached = [slice(max(part.start - far, 0), part.stop + far) for part, far in zip(box, margins, strict=True)]
+    around = image[tuple(reached)]
     # A constant adds nothing but rounding errors, which would give an even image a texture.
-    smooth = laplacian = np.subtract(around, around[tuple(margins)], dtype=float)
+    smooth = laplacian = np.subtract(around, image[box].flat[0], dtype=float).ravel()
     for axis, length in enumerate(around.shape):
-        # Each pass filters the first axis, and makes it the last.
-        smoothing, bending = _gaussians(length, margins[axis], spacing_mm[axis], sigma_mm)
-        lines = smooth.reshape(length, -1).T
-        earlier = laplacian.reshape(length, -1).T @ smoothing if axis else 0
-        smooth, laplacian = lines @ smoothing, lines @ bending + earlier
+        kept = slice(box[axis].start - reached[axis].start, box[axis].stop - reached[axis].start)
+        smoothing, bending = (each[kept] for each in _gaussians(length, spacing_mm[axis], sigma_mm))
+        # The axes before this one are already filtered, and cut down to the box.
+        lines = (prod(image[box].shape[:axis]), length, -1)
+        smooth, earlier = smooth.reshape(lines), _times(smoothing, laplacian.reshape(lines)) if axis else 0
+        smooth, laplacian = _times(smoothing, smooth), _times(bending, smooth) + earlier
     return laplacian.reshape(image[box].shape).astype(np.float32)
+
+
+def _times(matrix: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Along the middle of three axes. One product of matrices is quicker than many with a vector."""
+    return matrix @ lines if lines.shape[2] > 1 else lines[..., 0] @ matrix.T
 
 
 def filtered(
     image: np.ndarray, box: Box, spacing_mm: np.ndarray, settings: Radiomics
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each filtered image's prefix, and its values in the box. A filter gets as much around the box as it reaches."""
+    """Each filtered image's prefix, and its values in the box.
+
+    A filter gets as much around the box as it reaches. Where the image ends, its last voxels are continued.
+    """
     for name, band in _wavelet_bands(image, box) if "wavelet" in settings.filters else ():
         yield column_prefix(name), band
     for sigma in plain(settings.log_sigmas_mm) if "log" in settings.filters else ():

@@ -5,46 +5,55 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from skimage.measure import label
 
 
 @cache
 def _steps(dimensions: int) -> np.ndarray:
-    """To each neighbour of a voxel that comes after it. The first move of each is forwards."""
+    """To each neighbour of a voxel that comes after it: one for each direction."""
     return np.array([step for step in product((-1, 0, 1), repeat=dimensions) if step > (0,) * dimensions])
 
 
-def tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+@cache
+def _slides(dimensions: int) -> np.ndarray:
+    """For each direction, the matrix that slides a voxel along its line until the first axis that moves is zero."""
+    steps, same = _steps(dimensions), np.eye(dimensions, dtype=int)
+    return same - steps[:, :, None] * same[(steps != 0).argmax(1), None]
+
+
+def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """How often each cell occurs. `rows` counts through all axes but the last."""
-    cells = rows * shape[-1]
+    cells = np.multiply(rows, shape[-1], dtype=int)
     cells += columns
     return np.bincount(cells.ravel(), minlength=prod(shape)).reshape(shape)
 
 
 class Region:
-    """Some voxels, in the smallest box that leaves an empty voxel on every side."""
+    """Some voxels, in the smallest box that leaves an empty voxel on every side.
+
+    A voxel's position is its index in the flattened box, where its neighbours lie at fixed `offsets`.
+    """
 
     def __init__(self, inside: np.ndarray) -> None:
         indices = np.array(inside.nonzero())
-        self.indices = indices - indices.min(1, keepdims=True) + 1
+        self.indices = indices - (indices.min(1, keepdims=True) - 1)
         self.shape = tuple((self.indices.max(1) + 2).tolist())
-        self.strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
-        self.positions = self.strides @ self.indices
+        self.strides = np.array([prod(self.shape[axis + 1 :]) for axis in range(inside.ndim)])
+        self.positions, self.offsets = self.strides @ self.indices, _steps(inside.ndim) @ self.strides
         self.size = len(self.positions)
 
-    def box(self, values: np.ndarray | int, dtype: type = np.int32) -> np.ndarray:
+    def box(self, values: np.ndarray | int, dtype: type) -> np.ndarray:
         """The flattened box, with these values in the region and zero elsewhere."""
-        box = np.zeros(self.shape[0] * self.strides[0], dtype)
+        box = np.zeros(prod(self.shape), dtype)
         box[self.positions] = values
         return box
 
     def around(self, values: np.ndarray | int) -> np.ndarray:
         """For each voxel, the sum of its neighbours' values."""
-        box = self.box(values)
-        for stride in self.strides.tolist():
+        box, strides = self.box(values, np.int32), self.strides.tolist()
+        for stride in strides:
             box = box[: -2 * stride] + box[stride:-stride] + box[2 * stride :]
-        return box[self.positions - self.strides.sum()] - values
+        return box[self.positions - sum(strides)] - values
 
     @cached_property
     def neighbours(self) -> np.ndarray:
@@ -52,16 +61,15 @@ class Region:
 
     @cached_property
     def lines(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each direction: the voxels line by line, whether each touches the next, and whether any line has two."""
-        steps, side = _steps(len(self.shape)), max(self.shape)
-        # A voxel's line is named by where it would be after sliding back to zero along the axis that moves first.
-        first = np.eye(len(self.shape), dtype=int)[(steps != 0).argmax(1)]
-        digits = (3 * side) ** np.arange(len(self.shape), 0, -1)
-        places = (digits + first * (1 - steps @ digits)[:, None]) @ self.indices
-        order = places.argsort()
-        places.sort()
-        gaps = places[:, 1:] - places[:, :-1]
-        return order, gaps == 1, (gaps < side).any(1)
+        """For each direction: the positions line by line, whether each touches the next, and whether a line has two."""
+        # A key has the number of a voxel's line in its high bits, and its position in the low ones.
+        half, dimensions = 1 << prod(self.shape).bit_length(), len(self.shape)
+        digits = 2 * half * (2 * max(self.shape)) ** np.arange(dimensions)
+        keys = (digits @ _slides(dimensions) + self.strides) @ self.indices
+        keys.sort()
+        gaps = keys[:, 1:] - keys[:, :-1]
+        keys &= half - 1
+        return keys, gaps == self.offsets[:, None], (gaps < half).any(1)
 
 
 class GreyRegion:
@@ -71,49 +79,55 @@ class GreyRegion:
         self.region, self.grey = region, grey
         counts = np.bincount(grey)
         self.levels = counts.nonzero()[0]
-        self.counts, self.rank = counts[self.levels], (counts > 0).cumsum(dtype=np.int32)[grey] - 1
+        self.counts = counts[self.levels]
+        # Each voxel's place among the levels, from 1. Row 0 of a count is for what lies outside, and is dropped.
+        self._rank, self._rows = (counts > 0).cumsum()[grey], len(self.levels) + 1
+        self._box = region.box(self._rank, np.uint16)
 
     @cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Line by line: each voxel's rank, its row among all directions', and the rank of the voxel ahead, if any."""
-        (order, touching, _), count = self.region.lines, len(self.levels)
-        here, ahead = self.rank.take(order), np.full(order.shape, count, np.int32)
-        np.copyto(ahead[:, :-1], here[:, 1:], where=touching)
-        return here, here + count * np.arange(len(order))[:, None], ahead
+        """Line by line: each voxel's rank, its row among all directions', and the rank of the voxel ahead."""
+        positions, touching, _ = self.region.lines
+        here, ahead = self._box.take(positions), np.zeros(positions.shape, np.uint16)
+        np.multiply(here[:, 1:], touching, out=ahead[:, :-1])
+        return here, here + np.arange(0, len(here) * self._rows, self._rows, np.int32)[:, None], ahead
 
     def cooccurrences(self) -> np.ndarray:
-        """Direction x level x level, one way only."""
-        (_, rows, ahead), count = self._pairs, len(self.levels)
-        return tally(rows, ahead, (len(rows), count, count + 1))[..., :-1]
+        """Direction x level x level, one way only, without the directions that have no pair."""
+        _, rows, ahead = self._pairs
+        return _tally(rows, ahead, (len(rows), self._rows, self._rows))[self.region.lines[1].any(1), 1:, 1:]
 
-    def runs(self) -> np.ndarray:
-        """Direction x level x length, without the directions in which the region is one voxel thick."""
+    def runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Direction x level x length, without the directions in which the region is one voxel thick; the lengths."""
         here, rows, ahead = self._pairs
         ends = (here != ahead).ravel().nonzero()[0]
-        further = ends.copy()
-        further[1:] -= ends[:-1] + 1
-        return tally(rows.take(ends), further, (len(rows), len(self.levels), further.max() + 1))[self.region.lines[2]]
+        length = ends + 1
+        length[1:] = ends[1:] - ends[:-1]
+        beyond = length.max() + 1
+        counts = _tally(rows.take(ends), length, (len(rows), self._rows, beyond))
+        return counts[self.region.lines[2], 1:, 1:], np.arange(1, beyond)
 
     def zones(self) -> tuple[np.ndarray, np.ndarray]:
         """Level x size, and the sizes that occur."""
-        zone = label(self.region.box(self.grey).reshape(self.region.shape)).take(self.region.positions) - 1
+        zone = label(self._box.reshape(self.region.shape)).take(self.region.positions) - 1
         size = np.bincount(zone)
         rank, occurs = np.empty_like(size), np.bincount(size) > 0
-        rank[zone] = self.rank
+        rank[zone] = self._rank
         sizes = occurs.nonzero()[0]
-        return tally(rank, occurs.cumsum()[size] - 1, (len(self.levels), len(sizes))), sizes
+        return _tally(rank, occurs.cumsum()[size] - 1, (self._rows, len(sizes)))[1:], sizes
 
     def dependences(self) -> tuple[np.ndarray, np.ndarray]:
-        """Level x size, and the sizes: a voxel with those of its neighbours that have the same level."""
-        box, reach = self.region.box(self.rank + 1, np.uint16), self.region.strides.sum()
-        offsets = _steps(len(self.region.shape)) @ self.region.strides
-        shifted = sliding_window_view(box, len(box) - 2 * reach)
-        equal = shifted[reach + np.concatenate([offsets, -offsets])] == shifted[reach]
-        same = equal.view(np.uint8).sum(0, np.uint8)[self.region.positions - reach]
-        return tally(self.rank, same, (len(self.levels), len(equal) + 1)), np.arange(1, len(equal) + 2)
+        """Level x size, and the sizes: a voxel with those of its neighbours that have its level."""
+        box, count = self._box, np.zeros(len(self._box), np.uint8)
+        for offset in self.region.offsets.tolist():
+            equal = (box[offset:] == box[:-offset]).view(np.uint8)
+            count[offset:] += equal
+            count[:-offset] += equal
+        sizes = np.arange(1, 2 * len(self.region.offsets) + 2)
+        return _tally(self._rank, count[self.region.positions], (self._rows, len(sizes)))[1:], sizes
 
     def tone_differences(self) -> np.ndarray:
         """For each level, how far its voxels lie from the mean of their neighbours, in all."""
         neighbours = self.region.neighbours
-        apart = np.abs(self.grey - self.region.around(self.grey) / np.maximum(neighbours, 1))
-        return np.bincount(self.rank, apart * (neighbours > 0))
+        apart = np.abs(self.grey * neighbours - self.region.around(self.grey)) / np.maximum(neighbours, 1)
+        return np.bincount(self._rank, apart)[1:]

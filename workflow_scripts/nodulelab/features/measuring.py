@@ -60,8 +60,7 @@ def measure_whole(site: Site, masks: Sequence[Mask], settings: ImageFeatures, co
         return code.load(settings.scan_function)(site, masks, settings, copy)
     crops, shown = cut_around_masks(site, masks, settings.crop, settings.reach_mm or 0, settings.filters_images)
     table = _measure(crops.copy(copy), settings)
-    table.loc[~shown] = np.nan
-    return table
+    return table if shown.all() else table.where(np.broadcast_to(shown[:, None], table.shape))
 
 
 def locations_of(crops: Crops, locations: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import groupby
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,6 @@ from nodulelab.features.settings import Radiomics
 from nodulelab.features.shapes import flat_shape, solid_shape
 from nodulelab.features.statistics import Cooccurrences, Statistics, by_size, first_order, grey_tones
 from nodulelab.imaging.crops import Crops
-from nodulelab.imaging.masks import bounds
 from nodulelab.imaging.scans import Box
 
 SHAPES = {"shape": solid_shape, "shape2D": flat_shape}
@@ -89,18 +89,18 @@ def _mean_over_directions(found: Statistics) -> Statistics:
 
 
 def _glcm(grey: GreyRegion) -> Statistics:
-    counts = grey.cooccurrences()
-    matrices = Cooccurrences(counts[grey.region.lines[1].any(1)], grey.levels)
+    matrices = Cooccurrences(grey.cooccurrences(), grey.levels)
     found = matrices.moments() | matrices.clusters_and_entropies()
     varied = found["SumSquares"] > 0
     found["Correlation"][~varied] = 1
     means = _mean_over_directions(found)
     if (found["MCC"][varied] < 1e-6).any():
         # Where neighbours are exactly independent, pyradiomics' rounding decides whether the direction counts.
-        images = (sitk.GetImageFromArray(grey.region.box(each).reshape(grey.region.shape)) for each in (grey.grey, 1))
-        theirs = RadiomicsGLCM(*images, binWidth=1)
-        theirs.enabledFeatures = {"Imc2": True, "MCC": True}
-        means |= {feature: float(np.real(value)) for feature, value in theirs.execute().items()}
+        boxes = (grey.region.box(values, np.int32).reshape(grey.region.shape) for values in (grey.grey, 1))
+        with quietly():
+            theirs = RadiomicsGLCM(*map(sitk.GetImageFromArray, boxes), binWidth=1)
+            theirs.enabledFeatures = {"Imc2": True, "MCC": True}
+            means |= {feature: float(np.real(value)) for feature, value in theirs.execute().items()}
     return means
 
 
@@ -113,11 +113,9 @@ def _texture(name: str, grey: GreyRegion) -> Statistics:
     elif name == "ngtdm":
         found = grey_tones(grey.counts, grey.tone_differences(), grey.levels)
     elif name == "glrlm":
-        counts = grey.runs()
-        found = _mean_over_directions(by_size(counts, grey.levels, np.arange(1, counts.shape[-1] + 1)))
+        found = _mean_over_directions(by_size(*grey.runs(), grey.levels))
     else:
-        counts, sizes = grey.zones() if name == "glszm" else grey.dependences()
-        as_runs = by_size(counts, grey.levels, sizes)
+        as_runs = by_size(*(grey.zones() if name == "glszm" else grey.dependences()), grey.levels)
         found = {feature: as_runs[_as_for_runs(feature)] for feature in _features(name)}
     return found | dict.fromkeys(NEED_LEVELS.get(name, ()), np.nan) if len(grey.levels) == 1 else found
 
@@ -151,11 +149,13 @@ def _measure(
 
 def box_around(inside: np.ndarray, spacing_mm: np.ndarray, rim_mm: float) -> Box:
     """It holds a region, its rim and one more pixel."""
-    planes = inside.reshape(len(inside), -1).any(1).nonzero()[0]
-    low, high = bounds(inside[planes[0] : planes[-1] + 1].any(0))
-    low, high = np.array([planes[0], *low]), np.array([planes[-1] + 1, *high])
-    margin = np.ceil(rim_mm / spacing_mm).astype(int) + 1
-    return tuple(map(slice, np.maximum(low - margin, 0), np.minimum(high + margin, inside.shape)))
+    box = []
+    for length, step_mm in zip(inside.shape, spacing_mm.tolist(), strict=True):
+        # Axis by axis, so that only the first looks at all of a large crop.
+        found, margin = inside.reshape(length, -1).any(1).nonzero()[0].tolist(), ceil(rim_mm / step_mm) + 1
+        box.append(slice(max(found[0] - margin, 0), min(found[-1] + 1 + margin, length)))
+        inside = inside[box[-1]].any(0)
+    return tuple(box)
 
 
 def measured_region(inside: np.ndarray, spacing_mm: np.ndarray, rim_mm: float) -> np.ndarray:
@@ -191,9 +191,9 @@ def _outlines(
 
 def radiomic(crops: Crops, settings: Radiomics) -> pd.DataFrame:
     """Successive crops of one nodule differ only in their masks. What a tiny region leaves undefined is missing."""
-    parts, columns = [], pd.Index([])
+    parts, columns = [], None
     planes = slice(None) if crops.image.shape[1] > 1 else 0
-    with quietly():
+    with np.errstate(divide="ignore", invalid="ignore"):
         for _, group in groupby(range(len(crops)), crops.nodule_id.__getitem__):
             indices = list(group)
             same = crops[indices[0] : indices[-1] + 1]

@@ -128,7 +128,7 @@ class Cooccurrences:
         return np.abs(values[:, :-1]).max(1, initial=0)
 
 
-def by_size(counts: np.ndarray, levels: np.ndarray, sizes: np.ndarray) -> Statistics:
+def by_size(counts: np.ndarray, sizes: np.ndarray, levels: np.ndarray) -> Statistics:
     """Of matrices x level x size, under the names that they have for runs. Zones and dependences have the same."""
     counts, levels, sizes = counts.astype(float), levels.astype(float), sizes.astype(float)
     # sums[..., a, b] weighs each run by its level to the power a and its length to the power b.

@@ -90,7 +90,8 @@ def glcm_statistics(counts: np.ndarray) -> Statistics:
 
 
 def glrlm_statistics(counts: np.ndarray) -> Statistics:
-    found = by_size(counts, *(np.arange(1, size + 1) for size in counts.shape[1:]))
+    levels, lengths = (np.arange(1, size + 1) for size in counts.shape[1:])
+    found = by_size(counts, lengths, levels)
     return {ours: found[theirs] for ours, theirs in GLRLM_NAMES.items()}
 
 
