@@ -90,7 +90,7 @@ class GreyRegion:
         positions, touching, _ = self.region.lines
         here, ahead = self._box.take(positions), np.zeros(positions.shape, np.uint16)
         np.multiply(here[:, 1:], touching, out=ahead[:, :-1])
-        return here, here + np.arange(0, len(here) * self._rows, self._rows, np.int32)[:, None], ahead
+        return here, here + np.arange(0, len(here) * self._rows, self._rows, dtype=np.int32)[:, None], ahead
 
     def cooccurrences(self) -> np.ndarray:
         """Direction x level x level, one way only, without the directions that have no pair."""
