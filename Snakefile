@@ -35,8 +35,3 @@ onstart:
 
 onsuccess:
     upkeep.remove_outdated(plan)
-    print_headlines()
-
-
-onerror:
-    print_errors()

@@ -73,3 +73,11 @@ rule evaluate_external:
 rule export:
     input:
         expand(rules.export_study.output.exported, study=[name for name, study in plan.studies.items() if study.export]),
+
+
+rule external:
+    input:
+        expand(
+            rules.predict_external.output.predictions,
+            study=[name for name, study in plan.studies.items() if study.external],
+        ),

@@ -3,7 +3,8 @@ rule quality_sheet:
     input:
         **rules.read_cohort.output,
     output:
-        page=COHORT.folder / "quality.html",
+        page=COHORT.quality,
+        headline=COHORT.headline,
         shared=report(
             COHORT.staged("quality.html"), category="Cohorts", labels={"cohort": "{cohort}", "item": "quality control"}
         ),

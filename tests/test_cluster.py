@@ -42,9 +42,9 @@ def test_a_study_on_slurm_gives_the_local_runs_predictions(tmp_path, undisturbed
 
 @needs_slurm
 def test_gpu_requests_reach_the_scheduler_and_a_useless_gpu_fails_with_the_remedy(tmp_path):
-    arguments = "train --retries 1 --set-resources train_fold:slurm_partition=gpu"
+    arguments = "train --retries 1 --set-resources train:slurm_partition=gpu"
     output, jobs = on_slurm(small_study(tmp_path), arguments, succeeds=False)
-    assert "cannot use its GPU" in output
+    assert output.count("cannot use its GPU") == 1
     assert "--resources gpu=0" in output
     first, second = jobs.pop("train_fold")
     assert (first["Partition"], first["TresPerJob"]) == ("gpu", "gres:gpu:1")

@@ -73,7 +73,7 @@ def test_a_second_run_in_the_folder_waits_and_repeats_nothing(tmp_path, undistur
     runs = [start(folder), start(folder)]
     assert [run.wait(300) for run in runs] == [0, 0]
     output = (folder / "output.txt").read_text()
-    assert output.count("waiting for another run") == output.count("rule train_fold:") == 1
+    assert output.count("waiting for another run") == output.count("Running ") == output.count("Nothing to be") == 1
     assert_same_results(folder, undisturbed)
 
 
@@ -106,7 +106,7 @@ def test_a_full_disk_is_named_and_the_next_run_finishes(tmp_path, undisturbed):
     assert "The disk or your quota is full" in output
     assert not list(folder.glob("kept/studies/s/networks/*/*/*.safetensors"))
     (folder / "kept").replace(folder / "results")
-    assert "rule crop_shard" not in launch(folder, "run", "export")
+    assert "rule crop_shard" not in launch(folder, "run", "export", "--verbose")
     assert_same_results(folder, undisturbed)
 
 

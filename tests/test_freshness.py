@@ -96,7 +96,8 @@ def test_results_follow_a_copys_own_files_and_the_config_without_snakemakes_fold
     write_config(moved, cohorts, study | {"seed": 1})
     output, crop, reseeded = run(moved)
     assert not reseeded.equals(splits)
-    assert "rule crop_shard" not in output
+    assert "  split " in output
+    assert "  crop " not in output
     assert (crop == volume(0)[5, 16:24, 18:26]).all()
 
     # Results of which no record is left are made again.

@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 
 from builders import launch, planned, point, save, save_patches, snakemake, volume, write_config, write_patches
+from nodulelab.launcher.stages import STAGES
 
 PIXELS_AND_TRAINING = {"read_cohort", "crop_shard", "train_fold", "embed_fold"}
 
@@ -76,8 +77,7 @@ def test_a_label_rule_rereads_no_scan(finished):
 
 
 def test_each_stage_can_be_asked_for_by_name(finished):
-    stages = "cohort crop split texture channels train embed concatenate classify evaluate export quality report"
-    assert planned(finished, *stages.split(), "--forceall").keys() >= set(stages.split())
+    assert planned(finished, *STAGES, "--forceall").keys() >= set(STAGES)
     assert planned(finished, "crop", "--forceall").keys() == {"crop", "crop_shard", "read_cohort", "simulate_cohort"}
 
 
@@ -217,7 +217,7 @@ def test_bad_input_ends_on_its_message_before_any_training(tmp_path, damage, set
     output = launch(tmp_path, "run", succeeds=False)
     assert message in "\n".join(output.splitlines()[-12:])
     assert "Traceback" not in output
-    assert "rule train_fold" not in output
+    assert not (tmp_path / "results/logs/train").exists()
 
 
 def test_fewer_shards_leave_no_stale_features(tmp_path):

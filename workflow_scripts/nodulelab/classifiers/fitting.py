@@ -17,6 +17,7 @@ from nodulelab.classifiers.storage import save_learners
 from nodulelab.features.sets import StoredFeatures
 from nodulelab.guards.errors import stop_on
 from nodulelab.methods import code
+from nodulelab.runtime.job import log
 from nodulelab.sampling.folds import Fold
 from nodulelab.steps.chain import Rows, kept_table, label_free_problems
 from nodulelab.storage.files import write_table
@@ -42,12 +43,19 @@ def rows_for_steps(
 
 
 def _fit(
-    fold: Fold | None, table: pd.DataFrame, columns: Sequence[str], rows: Rows, classifier: Classifier, tuning: Tuning
+    fold: Fold | None,
+    table: pd.DataFrame,
+    columns: Sequence[str],
+    rows: Rows,
+    classifier: Classifier,
+    tuning: Tuning,
+    place: str,
 ) -> _Result:
     """One thread, so that results do not depend on the number of cores."""
     protocol = fit_nested if tuning.nested else fit_validated
     with threadpool_limits(1), code.blamed_on(classifier.reference, loaded=True, when=classifier.needs_trial):
         fitted = protocol(table, columns, classifier, tuning.seed, tuning.cross_validation, rows)
+    log.info("fit %s", place)
     stored = fold is None or fold.repeat == 0 or tuning.keeps_every_fit
     kept = fitted.learner.chain.kept if fitted.learner.chain else None
     return _Result(fold, fitted.scores, fitted.search, kept, fitted.learner if stored else None)
@@ -55,7 +63,8 @@ def _fit(
 
 def _tasks(features: StoredFeatures, classifier: Classifier, tuning: Tuning) -> Iterator[Any]:
     """A fold that lacks one of the feature sets is passed over."""
-    for number, fold in enumerate([*features.study.folds, *[None] * tuning.nested]):
+    folds = [*features.study.folds, *[None] * tuning.nested]
+    for number, fold in enumerate(folds):
         table, columns = features.table(fold) if fold else features.join(features.study.read("development"))
         if columns:
             rows = rows_for_steps(features, table, columns, classifier)
@@ -63,7 +72,7 @@ def _tasks(features: StoredFeatures, classifier: Classifier, tuning: Tuning) -> 
                 # Only a verdict comes of this, so it may look at every row.
                 prepared = preparation().fit_transform(table[list(columns)].to_numpy(float))
                 stop_on(label_free_problems(classifier.steps, prepared, rows))
-            yield delayed(_fit)(fold, table, columns, rows, classifier, tuning)
+            yield delayed(_fit)(fold, table, columns, rows, classifier, tuning, f"{number + 1}/{len(folds)}")
 
 
 def fit_everywhere(

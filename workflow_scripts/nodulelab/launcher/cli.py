@@ -13,11 +13,47 @@ from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.launcher.commands import module_command, run_command
 from nodulelab.launcher.cuda import add_cuda
+from nodulelab.launcher.stages import STAGES
 from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.runtime.locations import LIBRARY
 
+RUN_HELP = """\
+usage: nodulelab run [STAGE ...] [options]
+
+Runs the studies of config.yaml, or only up to the stages named. Work that is
+up to date is kept, so after an edit or an interruption, run it again.
+
+stages:
+{stages}
+
+options:
+  -n, --dry-run            list the jobs that would run, and why
+  -c, --cores N            use N cores (default: all)
+  --configfile FILE        read this file instead of config.yaml
+  -R, --forcerun STAGE     redo a stage, and all that follows from it
+  -k, --keep-going         after a failure, finish what does not depend on it
+  --verbose                print the full log, which is also in .snakemake/log/
+  --profile profiles/slurm
+                           submit the jobs to a SLURM cluster
+  --set-resources STAGE:NAME=VALUE
+                           such as train:mem_mb=32000 or train:runtime=240
+  --set-threads STAGE=N    such as classify=4
+  --resources gpu=N        let N jobs use a GPU at once; 0 keeps to the CPU
+  --help-snakemake         list Snakemake's other options, which all work here
+
+Name stages before the options: nodulelab run evaluate --forcerun classify"""
+
+
+def run_help() -> str:
+    return RUN_HELP.format(stages="\n".join(f"  {name:<13}{stage.purpose}" for name, stage in STAGES.items()))
+
 
 def run(arguments: list[str]) -> NoReturn:
+    if "--help-snakemake" in arguments:
+        os.execv(sys.executable, [*environments.SNAKEMAKE, "--help"])
+    if {"-h", "--help"} & set(arguments):
+        print(run_help())
+        sys.exit()
     # Snakemake opens these before the workflow can check them.
     named = argparse.ArgumentParser(prog="nodulelab run", add_help=False, allow_abbrev=False)
     named.add_argument("--configfile", "--configfiles", nargs="+", type=Path, default=[])
@@ -55,7 +91,7 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"nodulelab {__version__}")
     commands = top.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="write a commented config.yaml and an example cohort table")
-    commands.add_parser("run", help="run the studies of config.yaml; takes Snakemake's arguments")
+    commands.add_parser("run", help="run the studies of config.yaml, or some of their stages")
     prepare = commands.add_parser("setup", help="fetch the environments and weights now; print the main Python's path")
     prepare.add_argument(
         "--cuda",

@@ -5,12 +5,14 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import yaml
+
 from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.methods.method import Method
 from nodulelab.runtime.locations import LIBRARY, WORKFLOW
 
-SLURM_PROFILE = "profiles/slurm"
+DEFAULT_PROFILE, SLURM_PROFILE = "profiles/default", "profiles/slurm"
 
 
 def run_command(arguments: Sequence[str], folder: Path = Path()) -> list[str]:
@@ -23,6 +25,11 @@ def run_command(arguments: Sequence[str], folder: Path = Path()) -> list[str]:
         packaged = str(WORKFLOW / SLURM_PROFILE)
         spellings = {SLURM_PROFILE: packaged, f"--profile={SLURM_PROFILE}": f"--profile={packaged}"}
         arguments = [spellings.get(word, word) for word in arguments]
+    if not (folder / DEFAULT_PROFILE).exists() and not any(word.startswith("--workflow-profile") for word in arguments):
+        # As options, because Snakemake announces a profile with its whole path.
+        profile = yaml.safe_load((WORKFLOW / DEFAULT_PROFILE / "config.yaml").read_text())
+        options = [f"--{key}" if value is True else f"--{key}={value}" for key, value in profile.items()]
+        arguments = [*options, "--workflow-profile=none", *arguments]
     cut = arguments.index("--") if "--" in arguments else len(arguments)
     return [*environments.SNAKEMAKE, *arguments[:cut], *defaults, *arguments[cut:]]
 

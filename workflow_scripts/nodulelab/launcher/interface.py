@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -20,9 +19,9 @@ from nodulelab.cohorts.settings import Coordinates
 from nodulelab.guards.errors import InputError
 from nodulelab.launcher import environments
 from nodulelab.launcher.commands import call_module, failure, run_command
+from nodulelab.launcher.ending import STOPPED
 from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.planning.plan import Plan
-from nodulelab.runtime.job import stop_messages
 from nodulelab.storage.layout import RESULTS, StudyFiles
 
 __all__ = ["InputError", "StudyFiles", "predict", "results", "run"]
@@ -33,6 +32,28 @@ AnyPath = str | os.PathLike[str]
 def _as_json(value: object) -> object:
     """Paths and numpy's numbers, as a notebook has them."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _relay(command: list[str], folder: Path) -> None:
+    """Print a run's lines as they come, through Python so that a notebook shows them. A failure's cause is raised."""
+    shown: list[str] = []
+    cause: list[str] = []
+    output: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+    with subprocess.Popen(command, cwd=folder, env=environments.variables(), **output) as process:
+        try:
+            for line in process.stdout or ():
+                if cause or line.startswith(STOPPED):
+                    cause.append(line)
+                else:
+                    shown.append(line)
+                    print(line, end="", file=sys.stderr, flush=True)
+        except BaseException:
+            # An editor's interrupt may have reached this process alone.
+            process.terminate()
+            process.communicate()
+            raise
+    if process.returncode:
+        raise InputError("".join(cause[1:]).strip()) if cause else failure("".join(shown))
 
 
 def run(
@@ -46,7 +67,8 @@ def run(
 
     `config` is a YAML file, or the same as a dictionary. `stages`, such as "evaluate", stop the run there. Its paths
     are relative to `folder`, which also gets `results/`: by default the file's folder, or else the current one.
-    `arguments` go to Snakemake. Bad input raises `InputError`, with the message that the command would print.
+    `arguments` go to Snakemake. Progress is printed by stage. Bad input raises `InputError`, with the message that the
+    command would print.
     """
     if isinstance(config, Mapping):
         content = json.loads(json.dumps(dict(config), default=_as_json))
@@ -62,25 +84,11 @@ def run(
 
     with tempfile.TemporaryDirectory(prefix=".config-", dir=home) as scratch:
         # Beside the study, where the jobs of a cluster see it.
-        file, started = Path(scratch, "config.yaml"), time.time()
+        file = Path(scratch, "config.yaml")
         file.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
         words = [*stages, *arguments, *(["--cores", str(cores)] if cores else []), "--configfile", str(file)]
-        done = subprocess.run(
-            run_command(words, home),
-            cwd=home,
-            env=environments.variables(),
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-    if done.returncode:
-        messages = stop_messages(home / RESULTS / "logs", started)
-        raise InputError("\n".join(messages).strip()) if messages else failure(done.stderr)
-    studies = {name: StudyFiles(home / StudyFiles.named(name).folder) for name in names}
-    for name, files in studies.items():
-        if files.headline.exists() and not stages:
-            print(f"Study {name}\n{files.finding}\nReport: {files.report}", file=sys.stderr)
-    return studies
+        _relay(run_command(words, home), home)
+    return {name: StudyFiles(home / StudyFiles.named(name).folder) for name in names}
 
 
 def results(folder: AnyPath = ".", study: str | None = None) -> StudyFiles:

@@ -10,13 +10,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from nodulelab.guards.errors import InputError
-from nodulelab.runtime import locks
-
-ERROR_PREFIX = "Stopped: "
+from nodulelab.runtime import locks, logs
+from nodulelab.runtime.logs import ERROR_PREFIX
 
 log = logging.getLogger("nodulelab")
 
@@ -26,8 +24,8 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _log_to(handler: logging.Handler, pattern: str) -> None:
-    handler.setFormatter(logging.Formatter(pattern))
+def _log_to(handler: logging.Handler, formatter: logging.Formatter) -> None:
+    handler.setFormatter(formatter)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -46,10 +44,10 @@ def _plain(error: Exception) -> str | None:
 
 @contextmanager
 def job(snakemake: Any) -> Iterator[None]:
-    """Log to the job's file and the terminal, and end on bad input without a traceback."""
+    """Log to the job's file and the run's, and end on bad input without a traceback."""
     name = " ".join([snakemake.rule, *snakemake.wildcards])
-    _log_to(logging.FileHandler(snakemake.log[0], "w", encoding="utf-8"), "%(message)s")
-    _log_to(logging.StreamHandler(), f"[{name}] %(message)s")
+    _log_to(logging.FileHandler(snakemake.log[0], "w", encoding="utf-8"), logs.Marked())
+    _log_to(logging.StreamHandler(), logging.Formatter(f"[{name}] %(message)s"))
     # Spares the collector from walking the libraries' objects, during the job and at exit.
     gc.freeze()
     start = time.monotonic()
@@ -63,7 +61,7 @@ def job(snakemake: Any) -> Iterator[None]:
             log.exception("%sthe job failed unexpectedly.", ERROR_PREFIX)
         sys.exit(1)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
-    log.info("Done in %.1f s, with at most %.0f MB", time.monotonic() - start, peak_mb)
+    log.info(logs.DONE, time.monotonic() - start, peak_mb)
 
 
 def granted_gpus(snakemake: Any) -> int | None:
@@ -71,20 +69,9 @@ def granted_gpus(snakemake: Any) -> int | None:
     return snakemake.resources.gpu or (0 if snakemake.resources.cpu_only else None)
 
 
-def stop_messages(logs: Path, since: float) -> dict[str, Path]:
-    """What the jobs that failed since that time said, each message with the first log that has it."""
-    messages: dict[str, Path] = {}
-    for path in sorted(logs.rglob("*.log")):
-        if path.stat().st_mtime >= since:
-            _, found, message = path.read_text(encoding="utf-8").partition(ERROR_PREFIX)
-            if found:
-                messages.setdefault(message, path)
-    return messages
-
-
 def command(module: str) -> None:
     """Run a module's `main` on the command line's arguments."""
-    _log_to(logging.StreamHandler(), "%(message)s")
+    _log_to(logging.StreamHandler(), logging.Formatter())
     try:
         importlib.import_module(module).main(*sys.argv[1:])
     except Exception as error:

@@ -46,6 +46,14 @@ class CohortFiles(Files):
         return self.folder / "cohort.json"
 
     @property
+    def quality(self) -> Path:
+        return self.folder / "quality.html"
+
+    @property
+    def headline(self) -> Path:
+        return self.folder / "headline.txt"
+
+    @property
     def sources(self) -> Path:
         return self.folder / "sources.json"
 
