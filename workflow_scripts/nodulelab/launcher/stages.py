@@ -70,7 +70,6 @@ def _spread_selections(workflow: Any) -> None:
             sys.exit(f"nodulelab: There is no stage '{name}'. {suggestion(name, list(STAGES))}")
     forced = {*chosen.forcerun, *(name for name in chosen.targets if chosen.forcetargets and name in STAGES)}
     chosen.forcerun, chosen.omit_from = with_their_rules(forced), with_their_rules(chosen.omit_from)
-    chosen.allowed_rules = with_their_rules(chosen.allowed_rules)
 
 
 def accept_stage_names(workflow: Any) -> None:
