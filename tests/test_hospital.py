@@ -130,7 +130,7 @@ def test_a_column_that_repeats_the_label_stops_the_run(tmp_path):
     )
     output = launch(tmp_path, "run", succeeds=False)
     assert "The column 'resected' repeats the label" in output
-    assert "rule classify_model" not in output
+    assert not (tmp_path / "results/logs/classify").exists()
 
 
 def test_a_network_gets_one_fold_for_each_site(tmp_path):
