@@ -2,7 +2,7 @@ PYTHON ?= python3
 HOST := .venv/bin
 TEST := .venv-test/bin
 
-.PHONY: run setup test lint settings benchmark
+.PHONY: run setup test lint settings benchmark models
 
 run: $(HOST)/nodulelab
 	$(HOST)/nodulelab run
@@ -28,6 +28,9 @@ settings: $(HOST)/nodulelab
 
 benchmark: setup $(TEST)/pytest
 	PYTHONPATH=workflow_scripts $(TEST)/python -m benchmarks "$(DATA)" $(PARTS)
+
+models: setup $(TEST)/pytest
+	PYTHONPATH=workflow_scripts $(TEST)/python -m training "$(DATA)" $(PARTS)
 
 $(HOST)/nodulelab: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.3.0"
-__all__ = ["InputError", "StudyFiles", "predict", "results", "run"]
+__all__ = ["InputError", "StudyFiles", "predict", "results", "run", "segment"]
 
 if TYPE_CHECKING:
-    from nodulelab.launcher.interface import InputError, StudyFiles, predict, results, run
+    from nodulelab.launcher.interface import InputError, StudyFiles, predict, results, run, segment
 
 
 def __getattr__(name: str) -> Any:

@@ -101,8 +101,15 @@ def parser() -> argparse.ArgumentParser:
         help="install PyTorch for GPUs: for this CUDA version, or one that fits",
     )
 
+    segment = commands.add_parser("segment", help="outline each point of a table, and write masks that you can correct")
+    segment.add_argument("table", metavar="TABLE", help="a cohort table with image, x, y and z")
+    segment.add_argument("-o", "--output", default="outlines", metavar="FOLDER", help="default: %(default)s")
+    segment.add_argument(
+        "--coordinates", choices=["lps", "ras", "voxel"], default=None, help="default: as in config.yaml, or else lps"
+    )
+
     predict = commands.add_parser("predict", help="score new nodules with an exported model")
-    predict.add_argument("model", metavar="MODEL", help="a folder results/studies/<study>/models/<model>")
+    predict.add_argument("model", metavar="MODEL", help="builtin:ratings, builtin:candidates, or results/studies/<study>/models/<model>")
     predict.add_argument("cohort", metavar="COHORT", help="a cohort table, a sheet of features or a patches folder")
     predict.add_argument("-o", "--output", default="scores.csv", help="default: %(default)s")
     predict.add_argument("--coordinates", choices=["lps", "ras", "voxel"], default="lps")
@@ -131,6 +138,8 @@ def main() -> None:
             init()
         elif given.command == "setup":
             setup(given.cuda)
+        elif given.command == "segment":
+            run_module("main", "outlining.segment", given.table, given.output, given.coordinates or "")
         elif given.command == "predict":
             trust = "trusted" * given.trust_code
             run_module("main", "models.predict", given.model, given.cohort, given.output, given.coordinates, trust)

@@ -24,7 +24,7 @@ from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.storage.layout import RESULTS, StudyFiles
 
-__all__ = ["InputError", "StudyFiles", "predict", "results", "run"]
+__all__ = ["InputError", "StudyFiles", "predict", "results", "run", "segment"]
 
 AnyPath = str | os.PathLike[str]
 
@@ -124,8 +124,9 @@ def predict(
 ) -> pd.DataFrame:
     """Score nodules with an exported model, as `nodulelab predict` does: one row each, with a score or a reason.
 
-    `cohort` is a table, a sheet of features, a patches folder, or a DataFrame with a table's columns. A model that
-    holds a user's method runs that code, and is refused without `trust_code`.
+    `model` is a folder, or a name such as "builtin:ratings". `cohort` is a table, a sheet of features, a patches
+    folder, or a DataFrame with a table's columns. A model that holds a user's method runs that code, and is refused
+    without `trust_code`.
     """
     with tempfile.TemporaryDirectory() as scratch:
         source = _saved(cohort, Path(scratch)) if isinstance(cohort, pd.DataFrame) else cohort
@@ -140,3 +141,11 @@ def predict(
             "parquet",
         )
         return pd.read_parquet(scores)
+
+
+def segment(cohort: AnyPath | pd.DataFrame, folder: AnyPath, *, coordinates: Coordinates | None = None) -> Path:
+    """Outline each point of a table, as `nodulelab segment` does. Returns the path of the new table, with its masks."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = _saved(cohort, Path(scratch)) if isinstance(cohort, pd.DataFrame) else cohort
+        call_module("outlining.segment", os.fspath(source), os.fspath(folder), coordinates or "")
+    return Path(folder, "nodules.csv")

@@ -16,6 +16,7 @@ class Stage(NamedTuple):
 # In the order in which data flows. Each is also a rule of that name, which only gathers the stage's files.
 STAGES = {
     "cohort": Stage("read and check the table, scans and masks", ("simulate_cohort", "read_cohort")),
+    "outline": Stage("masks and sizes for points, drawn by a model as the cohort is read", ("read_cohort",)),
     "quality": Stage("a page with every nodule, the most doubtful first", ("quality_sheet",)),
     "split": Stage("labels, and each patient's role in each fold", ("split_study", "list_folds", "check_study")),
     "crop": Stage("cut out the nodules", ("crop_shard",)),
@@ -33,7 +34,8 @@ STAGES = {
         ("evaluate_external", "explain_study", "project_study", "report_study"),
     ),
 }
-_STAGE_OF = {rule: name for name, stage in STAGES.items() for rule in stage.rules}
+# A rule that serves two stages is shown under the earlier.
+_STAGE_OF = {rule: name for name, stage in reversed(STAGES.items()) for rule in stage.rules}
 
 
 def stage_of(rule: str) -> str:
@@ -51,7 +53,7 @@ def with_their_rules(names: Iterable[str]) -> set[str]:
 
 
 def _by_rule(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {rule: settings[stage] for rule, stage in _STAGE_OF.items() if stage in settings}
+    return {rule: settings[name] for name, stage in STAGES.items() if name in settings for rule in stage.rules}
 
 
 def _spread_resources(settings: Any) -> None:
