@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from nodulelab.classifiers.catalogue import preparation
 from nodulelab.classifiers.learner import Learner
 from nodulelab.classifiers.sweeps import Sweep
+from nodulelab.classifiers.trees import fitted
 from nodulelab.sampling.splits import EXTRA
 from nodulelab.steps.chain import Chain, Rows, fit_chains
 from nodulelab.steps.settings import Step, step_grid
@@ -89,4 +90,4 @@ class Candidates:
         number, own = divmod(place, len(self.own_grid))
         (chain,) = self._chains([self.step_grid[number]], fitting)
         estimator = self.classifier.build(self.own_grid[own], self.seed, len(fitting))
-        return self._learner(chain, estimator.fit(self._through(chain, fitting), self.targets[fitting]))
+        return self._learner(chain, fitted(estimator, self._through(chain, fitting), self.targets[fitting]))

@@ -12,6 +12,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from nodulelab.classifiers.trees import probabilities
+
 
 def preparation() -> Pipeline:
     return make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
@@ -35,5 +37,5 @@ def raw_scores(model: Any, features: np.ndarray) -> np.ndarray:
         # Naive Bayes is certain to hundreds of digits; this keeps its order on a usable scale.
         logs = -np.arcsinh(-model.predict_log_proba(features))
     else:
-        logs = np.log(model.predict_proba(features) + 0.01)
+        logs = np.log(probabilities(model, features) + 0.01)
     return logs[:, 1:] - logs[:, :1] if logs.shape[1] == 2 else logs

@@ -13,6 +13,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
+from nodulelab.classifiers.trees import fitted, probabilities
+
 KNOTS = 50
 STRONGEST = 30
 # A lasso to this many features and then a forest is the best of radMLBench's pipelines (Demircioglu 2024).
@@ -57,7 +59,7 @@ class Ensemble(ClassifierMixin, BaseEstimator):
         # Larger leaves keep a large cohort's forests quick and small.
         leaf = max(2, len(labels) // 200)
         forest = ExtraTreesClassifier(self.n_estimators, min_samples_leaf=leaf, random_state=self.random_state)
-        return forest.fit(ranks, labels)
+        return fitted(forest, ranks, labels)
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Self:
         self.classes_ = np.unique(labels)
@@ -79,7 +81,7 @@ class Ensemble(ClassifierMixin, BaseEstimator):
         ranks = self._ranks(features)
         linear = expit(np.tensordot(ranks, self.weights_, (1, 2)) + self.intercepts_)
         linear = np.hstack([1 - linear, linear]) if len(self.classes_) == 2 else linear / linear.sum(1, keepdims=True)
-        forests = [self.forest_.predict_proba(ranks), self.selective_forest_.predict_proba(ranks[:, self.selected_])]
+        forests = [probabilities(self.forest_, ranks), probabilities(self.selective_forest_, ranks[:, self.selected_])]
         return np.dstack([linear, *forests]).mean(2)
 
     def predict(self, features: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn import config_context
 from sklearn.metrics.pairwise import euclidean_distances
 
 from nodulelab.classifiers.catalogue import raw_scores
+from nodulelab.classifiers.trees import fitted
 
 # Distances and kernel take 16 bytes per pair of rows, which is 2.3 GB here. Beyond, libsvm's own cache does.
 SHARED_KERNEL_ROWS = 12_000
@@ -22,7 +23,7 @@ Sweep = Callable[[Build, Grid, np.ndarray, np.ndarray, np.ndarray], Trials]
 
 def one_by_one(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
     for place, settings in enumerate(grid):
-        estimator = build(settings).fit(features, targets)
+        estimator = fitted(build(settings), features, targets)
         yield place, raw_scores(estimator, queries), estimator
 
 
@@ -46,7 +47,7 @@ def shared_kernel(build: Build, grid: Grid, features: np.ndarray, targets: np.nd
 
 def shared_rounds(build: Build, grid: Grid, features: np.ndarray, targets: np.ndarray, queries: np.ndarray) -> Trials:
     """A shorter run of boosting is the start of the longest."""
-    longest = build(max(grid, key=lambda settings: settings["n_estimators"])).fit(features, targets)
+    longest = fitted(build(max(grid, key=lambda settings: settings["n_estimators"])), features, targets)
     for place, settings in enumerate(grid):
         estimator = copy(longest).set_params(**settings)
         for name in ("estimators_", "estimator_weights_", "estimator_errors_"):
