@@ -24,7 +24,7 @@ from training.data import read_patches
 
 SIZES, DRAWS = (50, 100, 200), 2
 # As docs/ready-made.md advises.
-FINE_TUNING = {"epochs": 5, "learning_rate": 0.0005}
+FINE_TUNING = {"epochs": 8, "learning_rate": 0.0005}
 
 
 def _mean_auc(rows: pd.DataFrame, start: str) -> float:

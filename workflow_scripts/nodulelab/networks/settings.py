@@ -230,6 +230,8 @@ class Augmented(Architecture):
     """Pixels across that field, or `null` for as many as the crop has there."""
     zoom: Annotated[float, Field(ge=0, le=1)] = 0.1
     """Training images are scaled by up to this share."""
+    vary_quality: bool = False
+    """Training images are blurred or sharpened, and vary in noise and contrast, as scanners do."""
 
     @property
     def layer_arguments(self) -> dict[str, Any]:

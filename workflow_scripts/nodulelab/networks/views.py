@@ -24,6 +24,17 @@ def _turns_of_cubes(count: int, place: torch.device) -> Tensor:
     return (directions * lengths.diagonal(dim1=1, dim2=2).sign()[:, None]).to(place)
 
 
+def _as_by_other_scanners(grey: Tensor) -> Tensor:
+    """Values run from 0 to 1 over the window. Half of the images get no noise."""
+    flat, sides = grey.ndim == 4, grey.shape[2:]
+    sharpness, contrast, level, noise = torch.randn(4, len(grey), *[1] * (grey.ndim - 1), device=grey.device)
+    blurred = (functional.avg_pool2d if flat else functional.avg_pool3d)(grey, 3, 1, 1, count_include_pad=False)
+    coarse = torch.randn(*grey.shape[:2], *(3 * side // 4 for side in sides), device=grey.device)
+    grain = functional.interpolate(coarse, sides, mode="bilinear" if flat else "trilinear")
+    grey = grey + 0.7 * sharpness * (grey - blurred)
+    return grey * (1 + 0.05 * contrast) + 0.015 * level + 0.025 * noise.clamp(min=0) * grain
+
+
 class Views(nn.Module):
     """The middle `field_mm` of a crop become `input_px` pixels."""
 
@@ -36,6 +47,8 @@ class Views(nn.Module):
         self.crop_mm = crop.size_px * (crop.spacing_mm or 1)
         # In grid_sample's coordinates, which run from -1 to 1, the nodule is half a pixel off centre.
         self.centre = (2 * (crop.size_px // 2) + 1) / crop.size_px - 1 if settings.field_mm else 0.0
+        self.channels = settings.channel_names
+        self.varies_quality = settings.vary_quality
         self.shows_the_crop = not settings.field_mm and self.side_px == crop.size_px
 
     def forward(self, images: Tensor) -> Tensor:
@@ -50,7 +63,11 @@ class Views(nn.Module):
             shift = shift + torch.randn_like(shift) * 2 * SHIFT_MM / self.crop_mm
         size = [count, 1, *[self.side_px] * self.axes]
         grid = functional.affine_grid(torch.cat([turn * self.share, shift], 2), size, align_corners=False)
-        return functional.grid_sample(images, grid, align_corners=False)
+        pixels = functional.grid_sample(images, grid, align_corners=False)
+        if self.training and self.varies_quality:
+            parts = zip(self.channels, pixels.chunk(len(self.channels), 1), strict=True)
+            pixels = torch.cat([_as_by_other_scanners(part) if name == "grey" else part for name, part in parts], 1)
+        return pixels
 
     def sides(self, pixels: Tensor) -> Iterator[Tensor]:
         """A plane's four quarter turns with their mirror images, or a cube mirrored along any of its axes."""
