@@ -1,5 +1,5 @@
 rule quality_sheet:
-    """What was kept and left out of a cohort, and crops with their outlines. The copy for sharing names no one."""
+    """What was kept and left out of a cohort, and each nodule in three planes. The copy for sharing names no one."""
     input:
         **rules.read_cohort.output,
     output:
@@ -13,11 +13,11 @@ rule quality_sheet:
     priority: 50
     conda:
         "../envs/main.yaml"
-    threads: 1
+    threads: lambda wildcards: min(8, len(plan.shards[wildcards.cohort]))
     resources:
-        **needs(search_cost),
+        **needs(quality_cost),
     params:
-        code=code_of("quality", data=("reporting/templates/*.html",)),
+        code=code_of("quality", data=("reporting/templates/quality.html", "reporting/templates/page.html")),
     script:
         "../workflow_scripts/quality.py"
 

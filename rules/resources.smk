@@ -41,6 +41,11 @@ def reading_cost(wildcards, input, threads):
     return costs.of_reading(cohort_source(wildcards), threads)
 
 
+def quality_cost(wildcards, input, threads):
+    size = cohort_size(wildcards.cohort)
+    return costs.Cost(3000 + 1000 * threads + size.nodules / 100, 15 + size.scans / 6)
+
+
 def cropping_cost(wildcards, input, threads):
     return costs.of_cropping(cohort_size(wildcards.cohort, in_shards=True), plan.crops[wildcards.crop])
 

@@ -46,6 +46,11 @@ def page_of(rule: str, wildcards: Mapping[str, str]) -> Page | None:
     return None
 
 
+def outdated_by(job: Job) -> Page | None:
+    """Until a study's folds are listed, the jobs that follow are not known, its report's among them."""
+    return page_of("report_study" if job.rule == "list_folds" else job.rule, job.wildcards)
+
+
 def _unlogged(told: str, output: str) -> str:
     """Of a job that ended without a word in its log. `told` is Snakemake's account, and `output` what jobs printed."""
     if re.search(r"SIGKILL|exit status 137|OUT_OF_MEMORY", told):

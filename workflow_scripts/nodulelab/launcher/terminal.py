@@ -115,10 +115,13 @@ class Terminal(logging.Handler):
         elif is_first:
             self._warn("Nothing to be done.")
 
+    def _remade(self) -> list[ending.Page]:
+        pages = () if self.workflow.touch else map(ending.outdated_by, self.jobs.values())
+        return [page for page in dict.fromkeys(pages) if page]
+
     def _begin(self) -> None:
-        for job in self.jobs.values():
-            if (page := ending.page_of(job.rule, job.wildcards)) and not self.workflow.touch:
-                page.set_aside()
+        for page in self._remade():
+            page.set_aside()
         stages = self.progress.by_stage()
         self.spare_lines -= 0 if self.screen.is_live else len(stages)
         self._say(f"Running {counted(len(self.jobs), 'job')} in {counted(len(stages), 'stage')}.")
@@ -170,12 +173,10 @@ class Terminal(logging.Handler):
         pending, said = set(self._pending()), []
         for job in sorted(self.workflow.dag.jobs, key=lambda job: (job.rule.name, job.jobid)):
             page = ending.page_of(job.rule.name, job.wildcards_dict)
-            if page and job in pending:
-                said += [page.caution()] * page.outdated.exists()
-            elif page and page.headline.exists():
+            if page and job not in pending and page.headline.exists():
                 page.outdated.unlink(missing_ok=True)
                 said.append(page.finding())
-        return said
+        return said + [page.caution() for page in self._remade() if page.outdated.exists()]
 
     def _ending(self) -> list[str]:
         """Paragraphs. A failure's cause comes last, where the eye falls."""
