@@ -8,13 +8,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.hospital import hospital
 from benchmarks.learning import sweep, training
+from benchmarks.quality import quality
 from benchmarks.radiomics import radiomics
 from benchmarks.scale import planning, scale
 from benchmarks.stages import stages
 from benchmarks.studies import papers, presets
 
 PARTS = {
-    part.__name__: part for part in (hospital, radiomics, papers, training, stages, sweep, presets, scale, planning)
+    part.__name__: part
+    for part in (hospital, quality, radiomics, papers, training, stages, sweep, presets, scale, planning)
 }
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from nodulelab.launcher.stages import in_order, stage_of
 from nodulelab.runtime import logs
 
 # Of the 40 lines that a study may take in a pipe, the first and those of the ending are spoken for.
-LINES_WHILE_RUNNING = 26
+LINES_WHILE_RUNNING = 24
 LINES_OF_A_WARNING = 6
 FIRST_REMINDER_S = 30
 WORTH_SHOWING = ("Creating conda environment", "Nothing to be done")

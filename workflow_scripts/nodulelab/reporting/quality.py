@@ -70,7 +70,7 @@ def _pictured(locations: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(found, orient="index")
 
 
-def _most_doubtful_first(nodules: pd.DataFrame, locations: pd.DataFrame, threads: int) -> pd.DataFrame:
+def most_doubtful_first(nodules: pd.DataFrame, locations: pd.DataFrame, threads: int) -> pd.DataFrame:
     """The nodules with their pictures and doubts. Of a vast list, those that the table alone makes most doubtful."""
     table = nodules.filter(["nodule_id", "scan_id", "kind", *"xyz", "centre_hu", "has_mask", "ambiguous_grouping"])
     table = table.join(nodules[["diameter_mm", "slice_thickness_mm", "spacing_mm"]].astype(float))
@@ -113,7 +113,7 @@ def quality_sheets(
     threads: int = 1,
 ) -> Sheets:
     nodules = nodules.assign(kind=_in_own_words(nodules))
-    shown = _most_doubtful_first(nodules, locations, threads) if cohort["images"] else pd.DataFrame({"checks": []})
+    shown = most_doubtful_first(nodules, locations, threads) if cohort["images"] else pd.DataFrame({"checks": []})
     findings = _findings(cohort, nodules, excluded, shown["checks"])
     page = partial(
         render,
