@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from builders import HOST, ROOT, execute, host_variables, launch, planned
+from builders import HOST, ROOT, execute, host_variables, launch, planned, save_dicom, volume
 from nodulelab.launcher import ending
 from nodulelab.launcher.progress import START_UP_S, Job, Progress, duration
 from nodulelab.launcher.stages import STAGES
@@ -155,3 +155,10 @@ def test_jobs_that_died_without_a_word_get_one_cause_of_each_kind(tmp_path):
     assert "in the stage train" in first
     assert "lack of memory" in first
     assert second.endswith("ImportError: no torch")
+
+
+def test_predict_on_a_bare_dicom_folder_says_what_it_needs(undisturbed, tmp_path):
+    save_dicom(tmp_path / "ct", volume())
+    said = launch(tmp_path, "predict", undisturbed / "results/studies/s/models/joined", "ct", succeeds=False)
+    assert "patient_id,image,x,y,z\n  P1,ct," in said
+    assert not (tmp_path / "scores.csv").exists()

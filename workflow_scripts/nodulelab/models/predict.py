@@ -9,6 +9,7 @@ import pandas as pd
 from nodulelab.cohorts.cohort import NODULE_COLUMNS, Cohort, read_cohort
 from nodulelab.cohorts.settings import Features, Format, Patches, Table
 from nodulelab.guards.errors import InputError
+from nodulelab.imaging.volume_files import is_volume
 from nodulelab.models.model import Model, batches
 from nodulelab.reporting.spreadsheets import write_csv
 from nodulelab.runtime.job import log, usable_cores
@@ -38,6 +39,18 @@ def _holds_scores(path: Path) -> bool:
     return names[: len(FIRST_COLUMNS)] == FIRST_COLUMNS and ours
 
 
+def _refuse_bare_scan(path: Path) -> None:
+    if path.is_dir() and any((path / name).exists() for name in ("patches.npz", "nodules.csv")):
+        return
+    if path.is_dir() or is_volume(path) or path.suffix.lower() == ".dcm":
+        raise InputError(
+            f"{path} does not say where its nodules are, and nodulelab does not search for them. predict needs a table "
+            "with a row for each nodule, and its mask or its centre in LPS millimetres, such as:\n"
+            f"  patient_id,image,x,y,z\n  P1,{path},-72.4,53.0,-212.8\n"
+            "For a folder of scans, `nodulelab init FOLDER` drafts that table, with any masks, SEG or RTSTRUCT files."
+        )
+
+
 def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
     """A model that takes no image needs none, so a sheet without any will do."""
     manifest = model.manifest
@@ -46,6 +59,7 @@ def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
         known = {key: value for key, value in manifest.conventions.items() if key in kind.model_fields}
         return read_cohort(path, kind.model_validate(known | settings), labelled=False)
 
+    _refuse_bare_scan(path)
     if path.is_dir():
         return read_as(Patches)
     if not manifest.takes_images:
