@@ -45,6 +45,7 @@ def test_a_page_opens_whole_and_offline(finished, browser, page_path, expected):
         page.on(event, lambda found: trouble.append(found))
     page.on("request", lambda request: request.url.startswith(("data:", address)) or trouble.append(request.url))
     page.goto(address)
+    page.evaluate("Promise.all([...document.images].map(image => (image.loading = 'eager', image.decode())))")
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert trouble == []
     assert widths

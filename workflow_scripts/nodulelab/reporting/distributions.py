@@ -27,7 +27,7 @@ def _histogram(values: pd.Series, edges: np.ndarray) -> dict[str, Any]:
     known = values.dropna()
     counts = np.histogram(known.clip(edges[0], edges[-1]), edges)[0]
     return {
-        "bars": (counts / max(1, counts.max())).tolist(),
+        "bars": (counts / counts.max(initial=1)).tolist(),
         "summary": f"{known.median():.3g} ({known.min():.3g} to {known.max():.3g})" if len(known) else "",
         "missing": len(values) - len(known),
     }
