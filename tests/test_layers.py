@@ -13,7 +13,7 @@ LIBRARY = ROOT / "workflow_scripts/nodulelab"
 # A package may import those before it, and any package's settings.
 ORDER = [
     *("guards", "storage", "runtime", "methods", "simulation", "imaging", "cohorts", "sampling", "features"),
-    *("steps", "networks", "classifiers", "planning", "evaluation", "reporting", "models", "launcher"),
+    *("steps", "networks", "classifiers", "planning", "evaluation", "reporting", "drafting", "models", "launcher"),
 ]
 
 

@@ -20,6 +20,10 @@ class UnusableError(Exception):
         return self.reason
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def bullets(lines: Sequence[str], most: int = 25) -> str:
     shown = [f"  - {line}" for line in lines[:most]]
     if len(lines) > most:

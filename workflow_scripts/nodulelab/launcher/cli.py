@@ -79,7 +79,7 @@ def setup(cuda: str | None) -> None:
 
 def init() -> None:
     templates = sorted((LIBRARY / "launcher" / "template").iterdir())
-    if taken := [path.name for path in templates if Path(path.name).exists()]:
+    if taken := [path.name for path in templates if os.path.lexists(path.name)]:
         raise InputError(f"This folder already has {' and '.join(taken)}. Nothing was written.")
     for path in templates:
         shutil.copyfile(path, path.name)
@@ -90,7 +90,13 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="nodulelab", description="Lung-nodule classification studies.")
     top.add_argument("--version", action="version", version=f"nodulelab {__version__}")
     commands = top.add_subparsers(dest="command", required=True)
-    commands.add_parser("init", help="write a commented config.yaml and an example cohort table")
+    start = commands.add_parser("init", help="draft config.yaml and the cohort's table from your sheet or scans")
+    start.add_argument(
+        "sources",
+        nargs="*",
+        metavar="SHEET_OR_FOLDER",
+        help="a CSV or Excel sheet, a folder of scans and masks, or one of each; without any, examples are written",
+    )
     commands.add_parser("run", help="run the studies of config.yaml, or some of their stages")
     prepare = commands.add_parser("setup", help="fetch the environments and weights now; print the main Python's path")
     prepare.add_argument(
@@ -127,7 +133,9 @@ def main() -> None:
         if sys.argv[1:2] == ["run"]:
             run(sys.argv[2:])
         given = parser().parse_args()
-        if given.command == "init":
+        if given.command == "init" and given.sources:
+            run_module("main", "drafting.init", *given.sources)
+        elif given.command == "init":
             init()
         elif given.command == "setup":
             setup(given.cuda)

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from nodulelab.guards.errors import counted
 from nodulelab.launcher.stages import in_order, stage_of
 from nodulelab.runtime import logs
 
@@ -79,10 +80,6 @@ def duration(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     parts = [(hours, "h"), (minutes, "min"), (0 if hours else rest, "s")]
     return " ".join(f"{amount} {unit}" for amount, unit in parts if amount) or "0 s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class Progress:

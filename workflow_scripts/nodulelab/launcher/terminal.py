@@ -7,8 +7,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from nodulelab.guards.errors import counted
 from nodulelab.launcher import ending
-from nodulelab.launcher.progress import Job, Progress, counted, duration
+from nodulelab.launcher.progress import Job, Progress, duration
 from nodulelab.launcher.screen import Screen
 from nodulelab.launcher.stages import in_order, stage_of
 from nodulelab.runtime import logs
