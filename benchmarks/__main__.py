@@ -6,6 +6,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from benchmarks.dicom_study import dicom_study
 from benchmarks.hospital import hospital
 from benchmarks.learning import sweep, training
 from benchmarks.radiomics import radiomics
@@ -14,7 +15,8 @@ from benchmarks.stages import stages
 from benchmarks.studies import papers, presets
 
 PARTS = {
-    part.__name__: part for part in (hospital, radiomics, papers, training, stages, sweep, presets, scale, planning)
+    part.__name__: part
+    for part in (hospital, dicom_study, radiomics, papers, training, stages, sweep, presets, scale, planning)
 }
 
 if __name__ == "__main__":
