@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.dicom_study import dicom_study
 from benchmarks.hospital import hospital
 from benchmarks.learning import sweep, training
+from benchmarks.quality import quality
 from benchmarks.radiomics import radiomics
 from benchmarks.scale import planning, scale
 from benchmarks.stages import stages
@@ -16,7 +17,7 @@ from benchmarks.studies import papers, presets
 
 PARTS = {
     part.__name__: part
-    for part in (hospital, dicom_study, radiomics, papers, training, stages, sweep, presets, scale, planning)
+    for part in (hospital, dicom_study, quality, radiomics, papers, training, stages, sweep, presets, scale, planning)
 }
 
 if __name__ == "__main__":
