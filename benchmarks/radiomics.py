@@ -66,7 +66,8 @@ def radiomics(data: Path, scratch: Path) -> None:
     cases = {"Nodules in crops of 64³": small, "Nodules in tight boxes": _tight(small), "A mass": mass}
     rivals = [name for name in ("pictologics", "fastrad") if find_spec(name)]
 
-    print(f"\nNodules of {np.percentile([mask.sum() for _, mask in small], [0, 50, 100])} voxels;", mass[0][1].sum())
+    least, median, most = np.percentile([mask.sum() for _, mask in small], [0, 50, 100])
+    print(f"\nNodules of {least:.0f} to {most:.0f} voxels, with a median of {median:.0f}; a mass of {mass[0][1].sum()}")
     header("Features", "Input", "nodulelab", "pyradiomics", *rivals, "Values that agree")
     for filtered in (False, True):
         for case, nodules in cases.items():

@@ -61,7 +61,8 @@ def _laplacian_of_gaussian(image: np.ndarray, box: Box, spacing_mm: np.ndarray, 
         smoothing, bending = (each[kept] for each in _gaussians(length, spacing_mm[axis], sigma_mm))
         # The axes before this one are already filtered, and cut down to the box.
         lines = (prod(image[box].shape[:axis]), length, -1)
-        smooth, earlier = smooth.reshape(lines), _times(smoothing, laplacian.reshape(lines)) if axis else 0
+        smooth = smooth.reshape(lines)
+        earlier = _times(smoothing, laplacian.reshape(lines)) if axis else 0
         smooth, laplacian = _times(smoothing, smooth), _times(bending, smooth) + earlier
     return laplacian.reshape(image[box].shape).astype(np.float32)
 

@@ -46,6 +46,7 @@ def _outgrown(crops: Crops, settings: ImageFeatures) -> np.ndarray:
     outgrown = has_mask(crops)
     if not (settings.filters_images or settings.scan_function):
         axes = slice(None) if settings.crop.view == "volume" and crops.image.shape[1] > 1 else slice(1, None)
+        # A mask that the crop holds can lack only room around it.
         outgrown &= crops.truncated | (settings.reach_mm > 0)
         for row in np.flatnonzero(outgrown & ~crops.truncated):
             low, high = bounds(crops.mask[row] > 0)

@@ -1,4 +1,4 @@
-"""pyradiomics' feature classes inside the mask or in a rim around it, in 3D where the crop is a volume."""
+"""pyradiomics' features inside the mask or in a rim around it, in 3D where the crop is a volume."""
 
 import logging
 import re
@@ -92,6 +92,7 @@ def _glcm(grey: GreyRegion) -> Statistics:
     matrices = Cooccurrences(grey.cooccurrences(), grey.levels)
     found = matrices.moments() | matrices.clusters_and_entropies()
     varied = found["SumSquares"] > 0
+    # pyradiomics counts a direction with one grey level as correlated, in a region that has several.
     found["Correlation"][~varied] = 1
     means = _mean_over_directions(found)
     if (found["MCC"][varied] < 1e-6).any():

@@ -1,4 +1,7 @@
-"""pyradiomics' shape features. Its own mesh compares every two vertices, which takes seconds for a mass."""
+"""pyradiomics' shape features.
+
+Its routine for a mesh also compares every two vertices, which takes a second for a mass. So it gets only single cubes.
+"""
 
 from functools import cache, lru_cache, reduce
 
@@ -69,6 +72,7 @@ def _diameters(vertices: np.ndarray, step_mm: np.ndarray) -> list[float]:
         np.maximum.at(last, line, points[along])
         at_ends &= (points[along] == first[line]) | (points[along] == last[line])
         first, last = first.reshape(sides[across], -1), last.reshape(sides[across], -1)
+        # For every two lines, the furthest that one ends beyond the other's start in any plane.
         parts = _parts(sides[across], sides[beside] ** 2)
         lengths = reduce(np.maximum, ((last[part, :, None] - first[part, None]).max(0) for part in parts))
         offsets = np.arange(sides[beside]) * step_mm[beside]
@@ -82,12 +86,8 @@ def _longest(points: np.ndarray, at_least: float) -> float:
     radii = np.sqrt((points * points).sum(0))
     far = points.compress(radii >= at_least - radii.max() - 1e-9, 1)
     squares = (far * far).sum(0)
-    return np.sqrt(
-        max(
-            ((squares - 2 * far.T[part] @ far).max(1) + squares[part]).max()
-            for part in _parts(len(squares), len(squares))
-        )
-    )
+    parts = _parts(len(squares), len(squares))
+    return np.sqrt(max(((squares - 2 * far.T[part] @ far).max(1) + squares[part]).max() for part in parts))
 
 
 def _axes(region: Region, spacing_mm: np.ndarray) -> Statistics:

@@ -7,6 +7,7 @@ import numpy as np
 
 Statistics = dict[str, Any]
 TINY = np.finfo(float).tiny
+QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 POWERS = np.array([0.0, -2, 2, 1])
 
 
@@ -25,12 +26,11 @@ def _moments(shares: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
 def first_order(values: np.ndarray, counts: np.ndarray, voxel_volume: float) -> Statistics:
     """Of a region's values, and the number of them in each grey level."""
     values, size, shares = np.sort(values).astype(float), len(values), counts / len(values)
-    low, lower, median, upper, high = np.interp(
-        np.array([0.1, 0.25, 0.5, 0.75, 0.9]) * (size - 1), np.arange(size), values
-    )
+    low, lower, median, upper, high = np.interp(QUANTILES * (size - 1), np.arange(size), values)
     mean, energy = values.sum() / size, values @ values
     centred, middle = values - mean, values[values.searchsorted(low) : values.searchsorted(high, "right")]
     squares = centred * centred
+    # The mean of equal values may be a rounding error off them.
     variance = squares.sum() / size if values[0] < values[-1] else np.float64(0)
     return {
         "10Percentile": low,

@@ -14,7 +14,8 @@ from nodulelab.imaging.crops import Crops
 ANGLES = (0, 45, 90, 135)
 # Rows grow downwards, so 45 degrees, up and to the right, is a step of (-1, 1) or (1, -1).
 ANGLE_OF_STEP = {(0, 1): 0, (1, -1): 45, (1, 0): 90, (1, 1): 135}
-BLOCK = 16
+# The matrices of more crops would outgrow the processor's cache.
+BLOCK = 8
 # The paper's statistics, and what pyradiomics calls them.
 GLCM_NAMES = {
     "contrast": "Contrast",
