@@ -7,17 +7,23 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.dicom_study import dicom_study
+from benchmarks.first_minute import first_minute
 from benchmarks.hospital import hospital
 from benchmarks.learning import sweep, training
+from benchmarks.outlines import outlines
 from benchmarks.quality import quality
 from benchmarks.radiomics import radiomics
 from benchmarks.scale import planning, scale
 from benchmarks.stages import stages
 from benchmarks.studies import papers, presets
+from benchmarks.transfer import transfer
 
 PARTS = {
     part.__name__: part
-    for part in (hospital, dicom_study, quality, radiomics, papers, training, stages, sweep, presets, scale, planning)
+    for part in (
+        *(hospital, dicom_study, quality, radiomics, papers, training, stages, sweep, presets, scale, planning),
+        *(first_minute, outlines, transfer),
+    )
 }
 
 if __name__ == "__main__":

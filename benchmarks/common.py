@@ -84,7 +84,9 @@ def jobs(folder: Path, stage: str = "") -> list[tuple[float, float]]:
 def with_interval(table: pd.DataFrame, statistic: Callable[[pd.DataFrame], float], form: str = ".3f") -> str:
     """A 95% interval from resampling the patients."""
     rng, patients = np.random.default_rng(0), list(table.reset_index().groupby("patient_id").indices.values())
-    picks = (np.concatenate([patients[i] for i in rng.integers(len(patients), size=len(patients))]) for _ in range(1000))
+    picks = (
+        np.concatenate([patients[i] for i in rng.integers(len(patients), size=len(patients))]) for _ in range(1000)
+    )
     low, high = np.percentile([statistic(table.iloc[rows]) for rows in picks], [2.5, 97.5])
     return f"{statistic(table):{form}} ({low:{form}} to {high:{form}})"
 

@@ -1,5 +1,6 @@
 """The outlining model against LIDC-IDRI's readers. Each patient is outlined by copies that never saw them."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
+from training.data import read_stacks
 
 from benchmarks.common import header, row, unpack, with_interval
 from nodulelab.cohorts.additions import outlined
@@ -17,7 +19,6 @@ from nodulelab.imaging.cutting import CENTRE, Site, cut_all, stored_masks, visit
 from nodulelab.imaging.readers import laid_together
 from nodulelab.imaging.scans import Mask
 from nodulelab.imaging.settings import Crop
-from training.data import read_stacks
 
 
 def clicked(cohort: Cohort) -> Cohort:
@@ -138,7 +139,13 @@ def _series(cohort: Cohort) -> None:
     table, found = _compared(cohort)
     header("Readers", "Diameter, mm", "The model's", "Dice", "Error of the volume")
     for each in table.sort_values("readers_mm").itertuples():
-        row(each.readers, f"{each.readers_mm:.1f}", f"{each.model_mm:.1f}", f"{each.dice:.2f}", f"{each.volume_error:+.0%}")
+        row(
+            each.readers,
+            f"{each.readers_mm:.1f}",
+            f"{each.model_mm:.1f}",
+            f"{each.dice:.2f}",
+            f"{each.volume_error:+.0%}",
+        )
     row("All", "", "", f"{table['dice'].mean():.3f}", f"median {table['volume_error'].median():+.0%}")
     _picture(cohort, found, Path("outlines.png"))
     _elsewhere(cohort)
@@ -149,3 +156,15 @@ def outlines(data: Path, scratch: Path) -> None:
         unpack(data / f"lidc-scans/LIDC-IDRI-{patient}.tar.xz", scratch / "series")
     _series(read_cohort(scratch / "series", {"format": "lidc"}))
     _stacks(read_stacks(data, scratch))
+
+
+def write_points(folder: Path) -> None:
+    """The table of lidc-stacks with such a point in place of the masks and the size."""
+    cohort, table = read_cohort(folder / "nodules.csv", {"format": "table"}), pd.read_csv(folder / "nodules.csv")
+    points = visit(clicked(cohort).locations, lambda _, site: site.scan.points(site.centre))
+    table = table.drop(columns=table.filter(regex="^(mask|diameter_mm)").columns)
+    table.join(pd.DataFrame(list(points.values()), columns=[*"xyz"])).to_csv(folder / "points.csv", index=False)
+
+
+if __name__ == "__main__":
+    write_points(Path(sys.argv[1]))

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
+from training.classifiers import CPU, Task, grey_network, imagenet_weights
+from training.data import read_patches
 
 from benchmarks.common import header, row, with_interval
 from nodulelab.imaging.crops import ORIGINAL
@@ -19,8 +21,6 @@ from nodulelab.networks.fitting import run_network
 from nodulelab.networks.outcome import WEIGHTS
 from nodulelab.networks.pictures import Pictures
 from nodulelab.sampling.labels import taken
-from training.classifiers import CPU, Task, grey_network, imagenet_weights
-from training.data import read_patches
 
 SIZES, DRAWS = (50, 100, 200), 2
 # As docs/ready-made.md advises.

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
+from benchmarks.outlines import clicked
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from benchmarks.outlines import clicked
 from builders import SPACING, itk, needs_of, point, save, save_dicom, table_cohort
 from nodulelab.builtin.catalogue import FOLDER
 from nodulelab.cohorts.additions import outline_summary, outlined, with_additions
@@ -65,7 +65,9 @@ def test_a_ball_gets_its_outline_size_and_centre(tmp_path_factory, diameter_mm, 
     assert outline_summary(cohort.nodules)["drawn"] == 1
 
 
-@pytest.mark.parametrize("neighbour", ["vessel across the slices", "vessel within a slice", "wall above", "wall beside"])
+@pytest.mark.parametrize(
+    "neighbour", ["vessel across the slices", "vessel within a slice", "wall above", "wall beside"]
+)
 def test_an_outline_stops_where_the_nodule_ends(tmp_path, neighbour):
     z, y, x = np.moveaxis(offsets_mm(), -1, 0)
     other = {
@@ -205,7 +207,7 @@ def test_a_known_patient_is_outlined_by_the_copy_that_never_saw_them():
     everyone = networks_for("")
     assert len(everyone) == 3 and networks_for("LIDC-IDRI-0001") == everyone
     # The remainders of the ids' CRC-32 by 3, by which training divides the patients.
-    for patient, copy in {'LIDC-IDRI-0002': 0, 'LIDC-IDRI-0003': 2, 'LIDC-IDRI-0013': 1}.items():
+    for patient, copy in {"LIDC-IDRI-0002": 0, "LIDC-IDRI-0003": 2, "LIDC-IDRI-0013": 1}.items():
         assert networks_for(patient) == [everyone[copy]]
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from benchmarks.common import preset, with_interval
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import preset, with_interval
 from nodulelab.builtin import catalogue
 from nodulelab.classifiers.settings import ALL_PATIENTS
 from nodulelab.cohorts.cohort import Cohort
@@ -23,12 +23,12 @@ from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.outcome import SCORES, WEIGHTS
 from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import Architecture
+from nodulelab.runtime.locations import CACHE
 from nodulelab.runtime.versions import versions
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.settings import Split
 from nodulelab.sampling.splits import TEST, TRAIN
 from nodulelab.sampling.study import study_tables
-from nodulelab.runtime.locations import CACHE
 from training.data import read_patches
 
 CPU = Device(torch.device("cpu"))

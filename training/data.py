@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from benchmarks.common import unpack
+
 from nodulelab.cohorts.cohort import Cohort, read_cohort
 
 

@@ -58,5 +58,5 @@ def outlines(data: Path, scratch: Path) -> None:
     OUTLINES.mkdir(exist_ok=True)
     for copy in range(COPIES):
         rows = np.flatnonzero(~spared.isin([copy, -1]))
-        weights = train_outliner([stacks[row] for row in rows], readers[rows], STEPS, seed=copy).state_dict()
+        weights = train_outliner([stacks[row] for row in rows.tolist()], readers[rows], STEPS, seed=copy).state_dict()
         save_file({name: value.contiguous() for name, value in weights.items()}, OUTLINES / f"{copy}.safetensors")

@@ -38,7 +38,9 @@ def _beyond(hu: np.ndarray, lung: np.ndarray, count: int, voxel: np.ndarray, rng
     order = np.pad(np.arange(len(hu)), (0, count), "symmetric")[len(hu) :]
     drift_px = rng.normal(0, 0.3, 2) * voxel[0] / voxel[1:]
     noise = 1.05 * np.median(np.abs(np.diff(lung[-1])))
-    trace = ndimage.gaussian_filter(hu[-1] - lung[-1], 0.7).clip(0) * rng.uniform(0, 0.6 if voxel[0] < THIN_MM else 0.25)
+    trace = ndimage.gaussian_filter(hu[-1] - lung[-1], 0.7).clip(0) * rng.uniform(
+        0, 0.6 if voxel[0] < THIN_MM else 0.25
+    )
     slices = [
         ndimage.shift(lung[index], (step + 1) * drift_px, order=1, mode="mirror")
         + trace * math.exp(-step * voxel[0] / 0.6)

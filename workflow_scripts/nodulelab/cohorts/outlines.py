@@ -8,7 +8,6 @@ from scipy.spatial import KDTree
 from skimage.measure import grid_points_in_poly
 
 from nodulelab.cohorts.lidc_xml import Mark, Outline
-from nodulelab.imaging.masks import longest_distance
 
 STRICTLY_INSIDE = 1
 TOUCHING_MM = 1.5

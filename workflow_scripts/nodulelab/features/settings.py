@@ -171,12 +171,16 @@ class Radiomics(ImageFeatures):
 
 
 class BuiltinScore(ImageFeatures):
-    """A ready-made classifier's log-odds. It has its own crop, whatever the study's."""
+    """A ready-made classifier's log-odds."""
 
     implemented_by = "nodulelab.builtin.scoring:log_odds"
     seconds_per_nodule = 0.05
 
     kind: catalogue.Builtin
+    crop: Crop = catalogue.CROP
+    """Always the one that it was trained on."""
+    region: Region = "whole"
+    """Always `whole`."""
 
     @model_validator(mode="before")
     @classmethod

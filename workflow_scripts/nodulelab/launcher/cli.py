@@ -115,7 +115,9 @@ def parser() -> argparse.ArgumentParser:
     )
 
     predict = commands.add_parser("predict", help="score new nodules with an exported model")
-    predict.add_argument("model", metavar="MODEL", help="builtin:ratings, builtin:candidates, or results/studies/<study>/models/<model>")
+    predict.add_argument(
+        "model", metavar="MODEL", help="builtin:ratings, builtin:candidates, or results/studies/<study>/models/<model>"
+    )
     predict.add_argument("cohort", metavar="COHORT", help="a cohort table, a sheet of features or a patches folder")
     predict.add_argument("-o", "--output", default="scores.csv", help="default: %(default)s")
     predict.add_argument("--coordinates", choices=["lps", "ras", "voxel"], default="lps")

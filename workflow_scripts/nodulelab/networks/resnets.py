@@ -1,10 +1,10 @@
-"""The architectures that are built from torch.nn import functional
-from torchvision's blocks."""
+"""The architectures that are built from torchvision's blocks."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
 
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.models.resnet import BasicBlock, Bottleneck, conv1x1, conv3x3, resnet18
 
 from nodulelab.networks.architectures import CentreAndWhole

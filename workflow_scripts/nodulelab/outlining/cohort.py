@@ -80,4 +80,6 @@ def with_outlines(cohort: Cohort, rows: pd.Series, threads: int) -> Cohort:
     ]
     if failed:
         log.warning("%d of %d nodules got no outline:\n%s", len(failed), len(found), bullets(failed, 10))
-    return replace(cohort, nodules=nodules, locations=_updated(cohort.locations, found), details=cohort.details + failed)
+    return replace(
+        cohort, nodules=nodules, locations=_updated(cohort.locations, found), details=cohort.details + failed
+    )

@@ -57,7 +57,7 @@ class Field:
         first, last = np.clip(nearest(scan.slice_at(ends_mm[:, 0])), 0, scan.shape[0] - 1)
         origins = scan.origins[first : last + 1]
         pixels = (ends_mm[:, None, 1:] - origins[:, 1:]) / scan.pixel_mm
-        low, high = np.clip(nearest([pixels.min((0, 1)), pixels.max((0, 1))]), 0, scan.shape[1:] - 1)
+        low, high = np.clip(nearest(np.array([pixels.min((0, 1)), pixels.max((0, 1))])), 0, scan.shape[1:] - 1)
         in_plane = np.mgrid[0:1, low[0] : high[0] + 1, low[1] : high[1] + 1].transpose(1, 2, 3, 0)
         return np.array([first, *low]), origins[:, None, None] + in_plane * [0, *scan.pixel_mm]
 
@@ -136,6 +136,7 @@ def outline(networks: Sequence[UNet], site: Site) -> Mask:
         raise _nothing(site, point_mm)
     if max(masks.diameter_mm(found.mask, site.scan.pixel_mm), np.ptp(found.places_mm[:, 0])) > LARGEST_MM:
         raise UnusableError(
-            TOO_LARGE, f"it seems wider than {LARGEST_MM:g} mm, which is beyond the model's range. Draw its mask yourself"
+            TOO_LARGE,
+            f"it seems wider than {LARGEST_MM:g} mm, which is beyond the model's range. Draw its mask yourself",
         )
     return found.mask
