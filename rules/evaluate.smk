@@ -18,13 +18,14 @@ rule calibrate_study:
         **needs(file_cost),
     params:
         study=settings_but("external", "export", "tsne", "reference"),
+        sensitivities=lambda wildcards: study_of(wildcards).evaluation.sensitivities,
         code=code_of("calibrate"),
     script:
         "../workflow_scripts/calibrate.py"
 
 
 rule evaluate_study:
-    """Metrics with intervals, paired differences, and subgroups."""
+    """Metrics with intervals, paired differences, calibration, operating points and subgroups."""
     input:
         predictions=rules.calibrate_study.output.predictions,
         choices=rules.calibrate_study.output.choices,
@@ -45,14 +46,38 @@ rule evaluate_study:
         "../workflow_scripts/evaluate.py"
 
 
+rule select_external:
+    """Which nodules of the external cohorts are tested, and why the others are not."""
+    input:
+        nodules=of_external(rules.read_cohort.output.nodules),
+    output:
+        selection=STUDY.external.path("selection"),
+    log:
+        "results/logs/evaluate/{study}/selection.log",
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(file_cost),
+    params:
+        cohorts=setting("external"),
+        labels=setting("labels"),
+        keep=setting("keep"),
+        leaks=leaks,
+        code=code_of("select_external"),
+    script:
+        "../workflow_scripts/select_external.py"
+
+
 rule explain_study:
-    """Feature importance in the leading classifier, or else in the best one of the most feature sets."""
+    """Feature importance in the leading classifier, and the coefficients of a leading model that is linear."""
     input:
         choices=rules.calibrate_study.output.choices,
+        facts=rules.check_study.output.facts,
         sets=set_files(every_input),
-        fits=classifier_files("fits"),
+        fits=classifier_files("fits", "final_fit", "final_scores"),
     output:
-        importance=STUDY.path("importance"),
+        **{name: STUDY.path(name) for name in EXPLANATION},
     log:
         "results/logs/explain/{study}.log",
     conda:
@@ -61,16 +86,34 @@ rule explain_study:
     resources:
         **needs(file_cost),
     params:
-        models=lambda wildcards: {name: model.dump() for name, model in explained_models(wildcards).items()},
-        inputs=lambda wildcards: {
-            name: plan.inputs(study_of(wildcards), model.features).dump()
-            for name, model in explained_models(wildcards).items()
-        },
-        seed=setting("seed"),
-        leaks=leaks,
+        study=settings_but("preset", "keep", "external", "export", "tsne", "reference"),
+        inputs=explained_inputs,
         code=code_of("explain"),
     script:
         "../workflow_scripts/explain.py"
+
+
+rule attribute_study:
+    """Saliency maps of the leading model's network, on test nodules that it got right and wrong."""
+    input:
+        **rules.calibrate_study.output,
+        weights=lambda wildcards: training_files(study_of(wildcards), "weights"),
+        pictures=lambda wildcards: flatten([list(each.values()) for each in attributed_pictures(wildcards).values()]),
+    output:
+        saliency=STUDY.path("saliency"),
+    log:
+        "results/logs/attribute/{study}.log",
+    conda:
+        "../envs/main.yaml"
+    threads: 1
+    resources:
+        **needs(search_cost),
+    params:
+        study=settings_but("preset", "keep", "external", "export", "tsne", "reference"),
+        files=attributed_pictures,
+        code=code_of("attribute"),
+    script:
+        "../workflow_scripts/attribute.py"
 
 
 rule project_study:

@@ -3,7 +3,7 @@ from nodulelab.methods import sources
 from nodulelab.sampling.folds import Fold
 from nodulelab.storage import fingerprints
 from nodulelab.storage.files import read_json
-from nodulelab.storage.layout import EVALUATION, CohortFiles
+from nodulelab.storage.layout import EVALUATION, EXPLANATION, CohortFiles
 
 COHORT, STUDY, FOLD = CohortFiles.named("{cohort}"), StudyFiles.named("{study}"), Fold("{repeat}", "{fold}")
 NETWORK, CLASSIFIER = STUDY.network("{network}", FOLD), STUDY.classifier("{model}")
@@ -28,7 +28,10 @@ def setting(key):
 
 
 def settings_but(*keys):
-    return lambda wildcards: {key: value for key, value in study_of(wildcards).dump().items() if key not in keys}
+    """Always without the report's own, so that new wording reruns nothing else."""
+    return lambda wildcards: {
+        key: value for key, value in study_of(wildcards).dump().items() if key not in (*keys, "report")
+    }
 
 
 def leaks(wildcards):
@@ -146,8 +149,14 @@ def classifier_files(*outputs):
     )
 
 
-def explained_models(wildcards):
-    return {name: model for name, model in study_of(wildcards).models.items() if name not in ("size", "acquisition")}
+def explained_inputs(wildcards):
+    study = study_of(wildcards)
+    return {name: plan.inputs(study, model.features).dump() for name, model in study.models.items()}
+
+
+def attributed_pictures(wildcards):
+    study = study_of(wildcards)
+    return {name: plan.picture_files(study, variant) for name, variant in study.variants.items()}
 
 
 def report_inputs(wildcards):
@@ -159,11 +168,14 @@ def report_inputs(wildcards):
         *rules.evaluate_study.output,
         *rules.explain_study.output,
         *rules.project_study.output,
-        *rules.read_cohort.output,
+        *(rules.attribute_study.output if study.networks else []),
         *([*rules.predict_external.output, *rules.evaluate_external.output] if study.external else []),
+        *(rules.select_external.output if study.external else []),
     ]
     return [
-        *expand(own, cohort=study.cohort, **wildcards),
+        *expand(own, **wildcards),
+        *expand(list(rules.read_cohort.output), cohort=study.cohorts),
+        *expand(rules.concatenate_fold.output.table, repeat=0, fold=0, **wildcards),
         *classifier_files("search", "kept")(wildcards),
         *training_files(study),
         *training_files(study, "history"),

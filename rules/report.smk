@@ -1,5 +1,5 @@
 rule report_study:
-    """One self-contained page. Its figures and tables are staged, and then published among the user's files."""
+    """One page, and the folder for a journal. Its files are staged, and then published among the user's."""
     input:
         report_inputs,
     output:
@@ -24,12 +24,13 @@ rule report_study:
         "results/logs/report/{study}.log",
     conda:
         "../envs/main.yaml"
-    threads: 1
+    threads: 4
     resources:
         **needs(file_cost),
     params:
         # These two may hold a path or patients' ids, and Snakemake's archive shows a job's parameters.
         study=settings_but("preset", "keep"),
+        report=setting("report"),
         code=code_of("report", data=("reporting/templates/*.html",)),
     script:
         "../workflow_scripts/report.py"

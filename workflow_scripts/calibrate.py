@@ -9,7 +9,8 @@ with job(snakemake):
     study = Study.model_validate(snakemake.params.study)
     # Without a primary model, a stack is the study's declared answer.
     eligible = list(study.stacks) or study.named_models
-    predictions, choices = gather(stored_outcomes(study), eligible, study.positive_share, study.primary)
+    outcomes, sensitivities = stored_outcomes(study), snakemake.params.sensitivities
+    predictions, choices = gather(outcomes, eligible, study.positive_share, study.primary, sensitivities)
     for name, reason in choices["unscored"].items():
         log.info("%s is not scored: %s", name, reason)
     predictions, leaks = unchanged(predictions, study), study.split.leaks

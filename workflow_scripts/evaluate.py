@@ -8,6 +8,5 @@ from nodulelab.storage.files import read_json, write_table
 with job(snakemake):
     given, settings = snakemake.input, Evaluation(**snakemake.params.settings)
     predictions, nodules = pd.read_parquet(given.predictions), pd.read_parquet(given.nodules[0])
-    overlap = read_json(given.choices)["overlap_covariance"]
-    for name, table in evaluate_test(predictions, nodules, settings, overlap).items():
+    for name, table in evaluate_test(predictions, nodules, settings, read_json(given.choices)).items():
         write_table(table, snakemake.output[name], settings.leaks)

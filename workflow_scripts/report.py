@@ -4,4 +4,6 @@ from nodulelab.reporting.results import Results
 from nodulelab.runtime.job import job
 
 with job(snakemake):
-    write_report(Results.read(Study.model_validate(snakemake.params.study)))
+    params = snakemake.params
+    study = Study.model_validate(params.study | {"report": params.report})
+    write_report(Results.read(study), snakemake.threads)

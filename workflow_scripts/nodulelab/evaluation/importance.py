@@ -1,60 +1,87 @@
 """Which features a classifier relies on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from nodulelab.classifiers.learner import Learner
+from nodulelab.evaluation.settings import THE_REST
 from nodulelab.sampling.scores import auc
 from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION
 
-SHUFFLES = 3
+if TYPE_CHECKING:
+    from nodulelab.classifiers.learner import Learner
+
+SHUFFLES = 5
 MOST_FAMILIES = 30
-THE_REST = "all other features"
+MOST_FEATURES = 20
 RADIOMIC_CLASSES = "shape|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
+
+
+def feature(column: str) -> str:
+    """The columns of one category's values are one feature."""
+    return column.partition("=")[0]
 
 
 def family(column: str) -> str:
     """Near-copies hide each other's importance, so directions, units and a radiomic class's features go together."""
-    return re.sub(r"(_d\d+)?_a\d+$|_\d{3,}$|=.*", "", re.sub(rf"(_(?:{RADIOMIC_CLASSES}))_.*", r"\1", column))
+    return re.sub(r"(_d\d+)?_a\d+$|_\d{3,}$", "", re.sub(rf"(_(?:{RADIOMIC_CLASSES}))_.*", r"\1", feature(column)))
 
 
-def _groups(table: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
-    """Each column's family. Of very many, only those that follow the label best outside the test rows stay apart."""
-    families = pd.Series([family(column) for column in columns], index=list(columns))
-    if families.nunique() <= MOST_FAMILIES:
-        return families.to_numpy()
-    rows = table[table["role"].isin([TRAIN, VALIDATION])]
-    ranks = rows[list(columns)].rank(pct=True)
-    centred = (ranks - ranks.mean()).fillna(0)
-    strength = centred.groupby(rows["label"]).sum().abs().max()
-    strongest = strength.groupby(families).max().nlargest(MOST_FAMILIES - 1).index
-    return families.where(families.isin(strongest), THE_REST).to_numpy()
-
-
-def importance(learner: Learner, table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The AUC that one fold's fit loses when a family of columns is shuffled.
+class Shuffling:
+    """The AUC that one fold's fit loses when some of its columns are shuffled.
 
     It is measured on the test rows, as only those are never fitted. Nothing is chosen by it. `batches` are the
     columns that its steps need.
     """
-    tested, columns = (table["role"] == TEST).to_numpy(), learner.columns
-    rows, batches = table[tested], (table[[]] if batches is None else batches)[tested]
-    features, labels = rows[list(columns)].to_numpy(float), rows["label"].to_numpy()
-    losses = []
-    if len(np.unique(labels)) > 1:
+
+    def __init__(self, learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> None:
+        tested = (table["role"] == TEST).to_numpy()
+        self.learner, self.table, self.labels = learner, table, table["label"].to_numpy()[tested]
+        self.features = table.loc[tested, list(learner.columns)].to_numpy(float)
+        self.batches = pd.concat([(table[[]] if batches is None else batches)[tested]] * SHUFFLES)
+        rng = np.random.default_rng(seed)
+        self.shuffled = np.vstack([rng.permutation(self.features) for _ in range(SHUFFLES)])
         # What the steps dropped belongs to no group.
-        used = np.arange(len(columns)) if learner.chain is None else learner.chain.kept
-        groups, rng = np.full(len(columns), "", object), np.random.default_rng(seed)
-        groups[used] = _groups(table, [columns[index] for index in used.tolist()])
-        intact = auc(labels, learner.raw_scores(features, batches))
-        for name in dict.fromkeys(groups[used]):
-            shuffled = [np.where(groups == name, rng.permutation(features), features) for _ in range(SHUFFLES)]
-            areas = [
-                auc(labels, raw)
-                for raw in np.split(learner.raw_scores(np.vstack(shuffled), pd.concat([batches] * SHUFFLES)), SHUFFLES)
-            ]
-            losses.append([name, int((groups == name).sum()), intact - np.mean(areas)])
-    return pd.DataFrame(losses, columns=["features", "columns", "auc_lost"])
+        self.used = np.arange(len(learner.columns)) if learner.chain is None else learner.chain.kept
+        self._known: dict[tuple[int, ...], np.ndarray] = {}
+
+    @cached_property
+    def _strength(self) -> np.ndarray:
+        """How closely each column follows the label outside the test rows."""
+        rows = self.table[self.table["role"].isin([TRAIN, VALIDATION])]
+        ranks = rows[[self.learner.columns[index] for index in self.used]].rank(pct=True)
+        return (ranks - ranks.mean()).fillna(0).groupby(rows["label"]).sum().abs().max().to_numpy()
+
+    def _groups(self, name_of: Callable[[str], str], most: int) -> pd.Series:
+        """Each column's group. Of very many, only the strongest stay apart."""
+        names = pd.Series([name_of(self.learner.columns[index]) for index in self.used], self.used)
+        if names.nunique() <= most:
+            return names
+        strongest = pd.Series(self._strength, self.used).groupby(names).max().nlargest(most - 1).index
+        return names.where(names.isin(strongest), THE_REST)
+
+    def _areas(self, columns: tuple[int, ...]) -> np.ndarray:
+        if columns not in self._known:
+            mixed = np.tile(self.features, (SHUFFLES, 1))
+            mixed[:, columns] = self.shuffled[:, columns]
+            raws = np.split(self.learner.raw_scores(mixed, self.batches), SHUFFLES)
+            self._known[columns] = np.array([auc(self.labels, raw) for raw in raws])
+        return self._known[columns]
+
+    def losses(self, name_of: Callable[[str], str] = family, most: int = MOST_FAMILIES) -> pd.DataFrame:
+        """For each group of `features`, the mean `auc_lost` and its standard deviation `sd` over the shuffles."""
+        rows = []
+        if len(np.unique(self.labels)) > 1:
+            groups = self._groups(name_of, most)
+            for name, members in groups.groupby(groups, sort=False):
+                lost = self._areas(()) - self._areas(tuple(members.index))
+                rows.append([name, len(members), lost.mean(), lost.std(ddof=1)])
+        return pd.DataFrame(rows, columns=["features", "columns", "auc_lost", "sd"])
+
+
+def importance(learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
+    return Shuffling(learner, table, seed, batches).losses()

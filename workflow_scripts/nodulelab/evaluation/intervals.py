@@ -48,10 +48,16 @@ class Interval(NamedTuple):
     high: float
 
 
-def interval(draws: Draws, inflation: float = 1.0, alpha: float = ALPHA) -> Interval:
-    """Wilson's score interval, for the resamples' variance times `inflation`, with Student's t for few patients."""
-    share, pull = draws.value / draws.highest, stdtrit(draws.patients, alpha / 2) ** 2 / draws.trials(inflation)
+def wilson(share: float, trials: float, quantile: float) -> np.ndarray:
+    """The bounds of Wilson's score interval."""
+    pull = quantile**2 / trials
     centre = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    low, high = np.clip(draws.highest * np.array([centre - reach, centre + reach]), 0, draws.highest)
+    return np.array([centre - reach, centre + reach]).clip(0, 1)
+
+
+def interval(draws: Draws, inflation: float = 1.0, alpha: float = ALPHA) -> Interval:
+    """Wilson's, for the resamples' variance times `inflation`, with Student's t for few patients."""
+    quantile = stdtrit(draws.patients, alpha / 2)
+    low, high = draws.highest * wilson(draws.value / draws.highest, draws.trials(inflation), quantile)
     return Interval(draws.value, float(np.minimum(low, draws.value)), float(np.maximum(high, draws.value)))

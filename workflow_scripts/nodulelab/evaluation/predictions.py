@@ -1,5 +1,6 @@
 """Gathers every model's raw scores into calibrated test predictions, and says which model leads."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,13 @@ def calibrate(rows: pd.DataFrame, positive_share: float) -> dict[str, Any]:
     return {"validation_auc": auc(labels, raw), "calibration": fit_calibration(raw, labels, positive_share)}
 
 
+def _raw_thresholds(rows: pd.DataFrame, sensitivities: Sequence[float]) -> dict[str, float]:
+    """For each sensitivity, the highest raw score that at least that share of the held-out positives reach."""
+    labels, raw = _part(rows, VALIDATION)
+    descending = np.sort(raw[labels == 1, 0])[::-1]
+    return {str(each): float(descending[math.ceil(round(each * len(descending), 9)) - 1]) for each in sensitivities}
+
+
 def _predicted(rows: pd.DataFrame, calibration: Mapping[str, float]) -> dict[str, np.ndarray]:
     scores = probabilities(_part(rows, TEST)[1], calibration)
     return scores | {"predicted": decisions(scores, calibration.get("threshold"))}
@@ -56,7 +64,11 @@ def _scored_or_stop(models: Mapping[str, Outcomes]) -> tuple[dict[str, dict[Fold
 
 
 def gather(
-    models: Mapping[str, Outcomes], eligible: Sequence[str], positive_share: float, primary: str | None = None
+    models: Mapping[str, Outcomes],
+    eligible: Sequence[str],
+    positive_share: float,
+    primary: str | None = None,
+    sensitivities: Sequence[float] = (),
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Predictions, and what was decided without the test patients. A model that lacks a fold is not scored.
 
@@ -76,6 +88,8 @@ def gather(
     tables, raws, described = [], {}, {}
     for name, folds in scored.items():
         fits = {fold.name: calibrate(each.rows, positive_share) | dict(each.facts) for fold, each in folds.items()}
+        for fold, each in folds.items() if sensitivities else ():
+            fits[fold.name]["raw_thresholds"] = _raw_thresholds(each.rows, sensitivities)
         described[name] = {"validation_auc": np.mean([fit["validation_auc"] for fit in fits.values()]), "folds": fits}
         parts = [_predicted(each.rows, fits[fold.name]["calibration"]) for fold, each in folds.items()]
         raws[name] = rows = pd.concat([each.rows for each in folds.values()], ignore_index=True)

@@ -1,5 +1,7 @@
 """Puts the folds' scores on one scale, so that the AUC compares nodules and not the levels of different fits."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,11 @@ from nodulelab.sampling.scores import one_against_rest, share_below
 
 def score_columns(predictions: pd.DataFrame) -> list[str]:
     return [f"score_{rating}" for rating in range(1, 6)] if "score_1" in predictions else ["score"]
+
+
+def is_positive(predictions: pd.DataFrame) -> np.ndarray:
+    """What `score` is the probability of: the positive class, or of five classes a 4 or 5."""
+    return predictions["label"].to_numpy() >= (4 if "score_1" in predictions else 1)
 
 
 def rank_columns(predictions: pd.DataFrame) -> list[str]:
@@ -41,6 +48,11 @@ def with_ranks(predictions: pd.DataFrame) -> pd.DataFrame:
         sides = one_against_rest(labels[rows], scores[rows])
         ranks[rows] = np.column_stack([_percentiles(*side, folds[rows], 1 / nodules[rows]) for side in sides])
     return predictions.assign(**dict(zip(rank_columns(predictions), ranks.T, strict=True)))
+
+
+def pooled(predictions: pd.DataFrame, fixed: Collection[str]) -> pd.DataFrame:
+    """An existing score has one scale in all folds, so they count as one."""
+    return predictions.assign(fold=predictions["fold"].mask(predictions["model"].isin(fixed), 0))
 
 
 def roc_curve(predictions: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

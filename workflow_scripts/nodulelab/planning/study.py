@@ -12,6 +12,7 @@ from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods.method import Method
 from nodulelab.methods.settings import Seed, Settings, Share
 from nodulelab.networks.settings import AnyArchitecture, Architecture, Training
+from nodulelab.reporting.settings import Report
 from nodulelab.sampling.label_settings import Keep, Labels
 from nodulelab.sampling.settings import Balance, Needs, Sampling, Split
 
@@ -78,6 +79,8 @@ class Study(Settings):
     """The share of positives for which thresholds are set and `weighted_accuracy` is given."""
     tsne: list[str] = []
     """Networks whose embedding the report draws."""
+    report: Report = Report()
+    """Its words, subgroups and operating points; see [the manuscript](manuscript.md). No model is fitted again."""
     export: bool = True
     """Whether to write `models/`."""
 
@@ -128,7 +131,13 @@ class Study(Settings):
     @property
     def evaluation(self) -> Evaluation:
         unscaled = [name for name, score in self.scores.items() if not score.is_probability]
-        shared = {"positive_share": self.positive_share, "seed": self.seed, "leaks": self.split.leaks}
+        shared: dict[str, object] = {
+            "positive_share": self.positive_share,
+            "seed": self.seed,
+            "leaks": self.split.leaks,
+        }
+        sensitivities = self.report.sensitivities if self.labels.classes == 2 else []
+        shared |= {"subgroups": self.report.subgroups, "sensitivities": sensitivities}
         return Evaluation.model_validate(shared | {"fixed": list(self.scores), "unscaled": unscaled})
 
     @property

@@ -77,7 +77,7 @@ def remove_outdated(plan: Plan) -> None:
         if not study.external:
             _remove(
                 path
-                for table in ("predictions", "features", *EVALUATION)
+                for table in ("selection", "predictions", "features", *EVALUATION)
                 if (path := files.external.path(table)).exists()
             )
 
@@ -86,6 +86,7 @@ def notice_removed_files(plan: Plan) -> None:
     """Snakemake watches one file of each job that publishes a folder. Without that file, the job runs again."""
     for name in plan.studies:
         files = StudyFiles.named(name)
-        for folder, watched in (("models", files.exported), ("figures", files.headline), ("tables", files.headline)):
+        reported = dict.fromkeys(["figures", "tables", "submission"], files.headline)
+        for folder, watched in {"models": files.exported, **reported}.items():
             if SharedFolder(files.folder / folder).lacks_a_file():
                 watched.unlink(missing_ok=True)

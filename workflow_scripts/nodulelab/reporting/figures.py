@@ -1,165 +1,123 @@
-"""The report's figures."""
+"""The figures of a test: ROC curves, confusion matrix, calibration, decision curves and subgroups."""
 
-import io
-import json
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from textwrap import fill
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from nodulelab.evaluation.ranks import roc_curve
+from nodulelab.evaluation.intervals import wilson
+from nodulelab.evaluation.ranks import is_positive
 from nodulelab.evaluation.settings import ACQUISITION, SIZE
+from nodulelab.reporting.canvas import COLOURS, GREY, PALE, panels
+from nodulelab.reporting.phrases import capital, mean_count
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-GREY = "#8a929e"
-BASELINE_STYLES = {SIZE: {"color": "black", "ls": "--"}, ACQUISITION: {"color": "black", "ls": ":"}}
-
-STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "text.parse_math": False,
-    "svg.hashsalt": "nodulelab",
-}
+BASELINE_STYLES = {SIZE: {"color": "black", "ls": "--", "lw": 1}, ACQUISITION: {"color": GREY, "ls": "-.", "lw": 1}}
+# Dashes tell the curves apart in black and white too.
+DASHES = ["-", (0, (5, 1)), (0, (3, 1, 1, 1)), (0, (1.5, 1)), (0, (7, 2)), (0, (5, 1, 1, 1, 1, 1))]
+NODULES_PER_BIN = 20
+Style = Mapping[str, Any]
+Curve = tuple[np.ndarray, np.ndarray]
 
 
-def as_svg(figure: Figure, stamp: str) -> bytes:
-    if stamp:
-        figure.suptitle(stamp, color="#a84800", fontsize=9, fontweight="bold")
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None})
-    return file.getvalue()
+def styles(names: Sequence[str]) -> dict[str, Style]:
+    """The first stands out."""
+    own = ({"color": colour, "ls": dashes} for colour, dashes in cycle(zip(COLOURS, DASHES, strict=True)))
+    found: dict[str, Style] = {name: BASELINE_STYLES.get(name) or next(own) for name in names}
+    return found | {names[0]: {**found[names[0]], "lw": 1.7, "zorder": 3}}
 
 
-def _panels(count: int, width: float = 2.7, height: float = 2.2, across: int = 4) -> tuple[Figure, list[Any]]:
-    across = min(count, across)
-    down = -(-count // across)
-    figure = Figure((max(width * across, 4.5), height * down + 0.2), layout="constrained")
-    return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]
+def _legend(axes: Any, lines: Mapping[Any, str], **place: Any) -> None:
+    """Given one by one, since matplotlib would hide a label that begins with an underscore."""
+    axes.legend(list(lines), [fill(label, 36) for label in lines.values()], handlelength=2.6, **place)
 
 
-def _styles(models: Sequence[str]) -> dict[str, dict[str, Any]]:
-    colours = cycle(COLOURS)
-    return {name: BASELINE_STYLES.get(name) or {"color": next(colours)} for name in models}
+def _confusion(axes: Any, counts: np.ndarray, classes: Sequence[str]) -> None:
+    shares, two = counts / np.maximum(counts.sum(1, keepdims=True), 1e-9), len(classes) == 2
+    places = np.arange(len(classes))
+    axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    for (row, column), share in np.ndenumerate(shares):
+        text = f"{mean_count(counts[row, column])}\n({share:.0%})"
+        colour = "white" if share > 0.6 else "black"
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9 if two else 7)
+    names = [fill(capital(name), 16 if two else 6, break_long_words=two) for name in classes]
+    axes.set_xticks(places, names)
+    axes.set_yticks(places, names, rotation=90 * two, va="center", ma="center")
+    axes.set(xlabel="Predicted", ylabel="Reference standard", aspect="equal", ylim=(len(classes) - 0.5, -0.5))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
 
 
-def roc(predictions: pd.DataFrame, shown: Sequence[str], areas: Mapping[str, float]) -> Figure:
-    """The models that are not `shown` are drawn in grey behind them."""
-    figure, (axes,) = _panels(1, 5.6, 4.6)
-    styles = _styles(shown)
-    for model in [*shown, *(name for name in areas if name not in shown)]:
-        background = {"color": "#d0d5dc", "lw": 0.8, "zorder": 0}
-        style = styles[model] | {"label": f"{model} ({areas[model]:.3f})"} if model in styles else background
-        axes.plot(*roc_curve(predictions[predictions["model"] == model]), **style)
-    axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
-    axes.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
-    axes.legend(loc="lower right", title="Model (AUC)")
+def roc(
+    curves: Sequence[tuple[Curve, str, Style]],
+    others: Sequence[Curve],
+    counts: np.ndarray,
+    classes: Sequence[str],
+    title: str,
+) -> Figure:
+    """`curves` have their label and style. The `others` are drawn in grey behind them."""
+    figure, (left, right) = panels(2, 3.4)
+    for curve in others:
+        left.plot(*curve, color=PALE, lw=0.7, zorder=0)
+    lines = {left.plot(*curve, **style)[0]: label for curve, label, style in curves}
+    left.plot([0, 1], [0, 1], ":", color=GREY, lw=0.7)
+    left.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01), aspect="equal")
+    _legend(left, lines, loc="lower right", title=title, frameon=True, edgecolor="none", alignment="left")
+    _confusion(right, counts, classes)
+    for axes, letter in ((left, "A"), (right, "B")):
+        axes.set_title(letter, fontweight="bold", fontsize=10)
     return figure
 
 
-def calibration(predictions: pd.DataFrame, shown: Sequence[str]) -> Figure:
-    figure, (left, right) = _panels(2, 4.6, 3.6)
-    thresholds = np.linspace(0.01, 0.9, 90)
-    odds = thresholds / (1 - thresholds)
-    for model, style in _styles(shown).items():
-        rows = predictions[predictions["model"] == model]
-        bins = pd.qcut(rows["score"].rank(method="first"), max(2, min(10, len(rows) // 20)))
-        means = rows.groupby(bins, observed=True)[["score", "label"]].mean()
-        left.plot(means["score"], means["label"], marker="o", ms=3, label=model, **style)
-        acted, positive = rows["score"].to_numpy()[:, None] >= thresholds, rows[["label"]].to_numpy() == 1
-        right.plot(thresholds, (acted & positive).mean(0) - (acted & ~positive).mean(0) * odds, **style)
-    share = positive.mean()
-    right.plot(thresholds, share - (1 - share) * odds, ":", color=GREY, label="act on all")
-    right.axhline(0, color=GREY, lw=0.8, label="act on none")
-    right.set(xlabel="Threshold", ylabel="Net benefit", ylim=(-0.1 * share, 1.05 * share), title="Decision curve")
-    left.plot([0, 1], [0, 1], ":", color=GREY)
-    left.set(xlabel="Mean score", ylabel="Share of positives", title="Calibration")
-    left.legend()
-    right.legend()
+def _observed(rows: pd.DataFrame) -> pd.DataFrame:
+    """In groups of equal size: the mean score, and the share of positives with Wilson's interval."""
+    nodules, points = rows["nodule_id"].nunique(), []
+    groups = np.clip(nodules // NODULES_PER_BIN, 3, 10)
+    for places in np.array_split(np.argsort(rows["score"].to_numpy(), kind="stable"), min(groups, len(rows))):
+        share, count = is_positive(rows)[places].mean(), max(1, len(places) * nodules / len(rows))
+        points.append([rows["score"].iloc[places].mean(), share, *wilson(share, count, 1.96)])
+    return pd.DataFrame(points, columns=["score", "share", "low", "high"])
+
+
+def calibration(
+    rows: pd.DataFrame, line: str, benefits: Sequence[tuple[pd.DataFrame, str, Style]], positive: str
+) -> Figure:
+    """`rows` are the leading model's predictions, and `line` states their slope and intercept."""
+    figure, (left, right) = panels(2, 3.4)
+    points = _observed(rows)
+    left.plot([0, 1], [0, 1], ":", color=GREY, lw=0.7)
+    left.vlines(points["score"], points["low"], points["high"], color=COLOURS[0], lw=0.8)
+    left.plot(points["score"], points["share"], "o-", color=COLOURS[0], ms=3.5, clip_on=False)
+    counts, edges = np.histogram(rows["score"], 40, (0, 1))
+    left.stairs(0.08 * counts / counts.max() - 0.1, edges, baseline=-0.1, fill=True, color=GREY, lw=0)
+    left.set_title(line, loc="center", fontsize=7)
+    left.set(xlabel="Predicted probability", xlim=(0, 1), ylim=(-0.1, 1), yticks=np.linspace(0, 1, 6))
+    left.set_ylabel(fill(f"Observed share: {positive}", 50))
+
+    lines = {right.plot(each["threshold"], each["net_benefit"], **style)[0]: label for each, label, style in benefits}
+    first, share = benefits[0][0], max(is_positive(rows).mean(), 0.01)
+    lines[right.plot(first["threshold"], first["net_benefit_of_all"], color=GREY, ls=":")[0]] = "Act on all"
+    lines[right.axhline(0, color=GREY, lw=0.8)] = "Act on none"
+    right.set(xlabel="Threshold probability", ylabel="Net benefit", xlim=(0, 1), ylim=(-0.15 * share, 1.45 * share))
+    _legend(right, lines, loc="upper right")
+    for axes, letter in ((left, "A"), (right, "B")):
+        axes.set_title(letter, fontweight="bold", fontsize=10)
     return figure
 
 
-def sweeps(areas: pd.DataFrame, validation: Mapping[str, float]) -> Figure:
-    """`areas` is indexed by model."""
-    figure, (axes,) = _panels(1, 8.5, 0.9 + 0.22 * len(areas))
-    rows = np.arange(len(areas))
-    axes.hlines(rows, areas["low"], areas["high"], color=COLOURS[0])
-    axes.plot(areas["value"], rows, "o", color=COLOURS[0], ms=4)
-    axes.plot([validation[name] for name in areas.index], rows, "x", color=COLOURS[1], ms=5)
-    axes.set_yticks(rows, areas.index)
-    axes.set(xlabel="AUC", ylim=(len(areas) - 0.5, -0.5))
-    return figure
-
-
-def _sortable(value: Any) -> tuple[float, str]:
-    """A user's classifier may search words and lists, which follow the numbers."""
-    return (value, f"{value:g}") if isinstance(value, int | float) else (np.inf, str(value))
-
-
-def validation_curves(searches: pd.DataFrame) -> Figure | None:
-    curves = []
-    for model, rows in searches.groupby("model", sort=False):
-        means = rows.groupby("settings")[["train_auc", "validation_auc"]].mean()
-        settings = ({key: _sortable(value) for key, value in json.loads(text).items()} for text in means.index)
-        grid = pd.DataFrame(settings, means.index)
-        if len(grid) > 1:
-            along = grid.nunique().idxmax()
-            others = grid.drop(columns=along)
-            best = others.loc[means["validation_auc"].idxmax()].tolist()
-            line = [row == best for row in others.to_numpy().tolist()]
-            curves.append((model, along, means[line].assign(value=grid[along][line]).sort_values("value")))
-    if not curves:
-        return None
-    figure, panels = _panels(len(curves))
-    for axes, (model, along, means) in zip(panels, curves, strict=True):
-        axes.plot(means["validation_auc"].to_numpy(), "o-", color=COLOURS[0], ms=3)
-        axes.plot(means["train_auc"].to_numpy(), "--", color=GREY)
-        axes.set_xticks(range(len(means)), [text for _, text in means["value"]], fontsize=7.5)
-        axes.set(title=model, xlabel=along, ylabel="AUC")
-    return figure
-
-
-def training(histories: pd.DataFrame) -> Figure:
-    figure, panels = _panels(histories["network"].nunique())
-    for axes, (network, rows) in zip(panels, histories.groupby("network", sort=False), strict=True):
-        for _, fold in rows.groupby(["repeat", "fold"]):
-            axes.plot(fold["epoch"], fold["train_loss"], ".-", color=GREY, lw=0.8, ms=2)
-            axes.plot(fold["epoch"], fold["validation_loss"], ".-", color=COLOURS[0], lw=0.8, ms=2)
-        axes.set(title=str(network).replace("-", "\n"), xlabel="Epoch", ylabel="Loss")
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    return figure
-
-
-def tsne(points: pd.DataFrame) -> Figure:
-    count = points["network"].nunique()
-    figure = Figure((3.5 * max(count, 2), 6.6 if count > 1 else 3.6), layout="constrained")
-    down, across = (2, count) if count > 1 else (1, 2)
-    colours = COLOURS if points["label"].nunique() == 2 else mpl.colormaps["viridis"](np.linspace(0, 0.95, 5))
-    for index, (network, rows) in enumerate(points.groupby("network", sort=False), start=1):
-        flat, solid = (
-            figure.add_subplot(down, across, index),
-            figure.add_subplot(down, across, count + index, projection="3d"),
-        )
-        for colour, (label, some) in zip(colours, rows.groupby("label"), strict=False):
-            flat.plot(some["x"], some["y"], ".", color=colour, ms=4, label=f"class {label}")
-            solid.plot(some["x3"], some["y3"], some["z3"], ".", color=colour, ms=3)
-        flat.set(title=network, xticks=[], yticks=[])
-        solid.set(xticklabels=[], yticklabels=[], zticklabels=[])
-    figure.legend(*flat.get_legend_handles_labels(), loc="outside lower center", ncols=5, markerscale=2)
-    return figure
-
-
-def importance(losses: pd.DataFrame) -> Figure:
-    means = (losses.groupby("features")["auc_lost"].sum() / losses["fold"].nunique()).sort_values().tail(20)
-    figure, (axes,) = _panels(1, 6.5, 1 + 0.2 * len(means))
-    axes.barh(means.index, means, color=COLOURS[0])
-    axes.set(xlabel="AUC lost", title=losses["model"].iloc[0])
+def forest(labels: Sequence[str], series: Sequence[tuple[pd.DataFrame, str, Style]], overall: float) -> Figure:
+    """Each series has a `value`, `low` and `high` for each label."""
+    figure, (axes,) = panels(1, 0.8 + (0.1 + 0.08 * len(series)) * len(labels))
+    rows, lines = np.arange(len(labels)), {}
+    for place, ((areas, label, style), marker) in enumerate(zip(series, cycle("osD"))):
+        heights = rows + 0.25 * (place - (len(series) - 1) / 2)
+        axes.hlines(heights, areas["low"], areas["high"], color=style["color"], lw=0.9)
+        lines[axes.plot(areas["value"], heights, marker, color=style["color"], ms=3.5, clip_on=False)[0]] = label
+    axes.axvline(overall, color=GREY, ls=":", lw=0.8)
+    axes.set_yticks(rows, [fill(label, 55) for label in labels])
+    axes.set(xlabel="AUC (95% CI)", ylim=(len(labels) - 0.5, -0.5), xlim=(max(0, min(0.5, axes.get_xlim()[0])), 1))
+    figure.legend(list(lines), list(lines.values()), loc="outside lower right", ncols=3)
     return figure

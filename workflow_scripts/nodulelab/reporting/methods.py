@@ -1,159 +1,350 @@
-"""The report's account of what was done."""
+"""The Methods section, from what really ran. Single methods get their words in `descriptions`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from importlib.metadata import version
 
-from nodulelab.evaluation.evaluate import RESAMPLES
-from nodulelab.evaluation.settings import ACQUISITION, BASELINES
-from nodulelab.imaging.settings import Crop
-from nodulelab.planning.study import Study
+from nodulelab import __version__
+from nodulelab.evaluation.delong import why_no_delong
+from nodulelab.evaluation.evaluate import RESAMPLES, SUBGROUP_RESAMPLES
+from nodulelab.evaluation.importance import SHUFFLES
+from nodulelab.evaluation.leader import members
+from nodulelab.evaluation.matching import CALIPER
+from nodulelab.evaluation.settings import ACQUISITION, BASELINES, CHOSEN, SIZE
+from nodulelab.evaluation.subgroups import LABEL_RULE, LEAST_PER_CLASS
+from nodulelab.features.settings import Radiomics
+from nodulelab.reporting.descriptions import describe, settings_text
+from nodulelab.reporting.document import Block, Heading, Paragraph, cite, printable, prose
+from nodulelab.reporting.phrases import capital, counted, listing, percent
 from nodulelab.reporting.results import Results
-from nodulelab.runtime.versions import versions
-from nodulelab.sampling.labels import by_column
+
+PUBLIC = {
+    "lidc": f"the public LIDC-IDRI collection {cite('lidc')}",
+    "luna16": f"the candidates of the public LUNA16 challenge {cite('luna16')}",
+}
+COPIES = {"turn90": "turned by 90°", "turn180": "turned by 180°", "mirror": "mirrored"}
+INNER_FOLDS = 5
 
 
-def _listed(settings: Mapping[str, Any], skip: tuple[str, ...] = ()) -> str:
-    def text(value: Any) -> str:
-        if isinstance(value, Mapping) and value.keys() == Crop.model_fields.keys():
-            spacing = f"{value['spacing_mm']} mm" if value["spacing_mm"] else "native spacing"
-            return f"{value['view']} {value['size_px']} px at {spacing}"
-        if isinstance(value, Mapping):
-            return f"({_listed(value)})"
-        return "/".join(map(text, value)) if isinstance(value, list) else str(value)
-
-    return ", ".join(
-        f"{key} {text(value)}" for key, value in settings.items() if key not in skip and value not in (None, [])
+def _source(results: Results, name: str) -> str:
+    summary, taken = results.summaries[name], results.included(name)
+    kind = "CT scans" if summary["volumes"] else "single axial CT patches"
+    source = PUBLIC.get(summary["format"], kind) if summary["images"] else "a table of features, without images"
+    return (
+        f"“{results.words.cohort_name(name)}” ({counted(len(taken), 'nodule')} of "
+        f"{counted(taken['patient_id'].nunique(), 'patient')}) came from "
+        f"{'a simulation, not from patients' if summary['simulated'] else source}."
     )
 
 
-def _labels(results: Results) -> str:
-    rule, nodules = results.study.labels, results.tables["nodules"]
-    if rule.class_names:
-        text = "Labels were the cohort's own: class 0 was {}, and class 1 was {}.".format(*rule.class_names)
-    elif by_column(nodules, rule):
-        text = "Labels were the cohort's own" + (": nodule or not." if results.cohort["format"] == "luna16" else ".")
+def _data(results: Results) -> Iterator[Block]:
+    study, reasons = results.study, results.tables["selection"]["reason"].dropna().unique()
+    guidelines = [f"TRIPOD+AI {cite('tripod')}", *[f"CLEAR {cite('clear')}"] * results.is_radiomics]
+    yield Heading("data", "Study design and data")
+    yield prose(
+        "We developed and tested models that classify lung nodules from existing data, and report them along "
+        f"{listing(guidelines)}. The cohort {_source(results, study.cohort)}",
+        *(f"The external cohort {_source(results, name)}" for name in study.external),
+        "External cohorts were checked for sharing no patient, series or image with the first." * bool(study.external),
+        f"Nodules were left out for these reasons: {'; '.join(map(printable, reasons))}." * bool(len(reasons)),
+        "All eligible nodules were used; the software made no sample size calculation.",
+    )
+    yield Paragraph(
+        "setting, dates, eligibility criteria, imaging protocol, ethical approval and consent, and why the sample is "
+        "large enough.",
+        "authors",
+    )
+
+
+def _outcome(results: Results) -> Iterator[Block]:
+    rule, words = results.study.labels, results.words
+    yield Heading("outcome", "Reference standard")
+    if not words.rated:
+        sides = [f"{listing(words.label_words(label), 'or')}" for label in (1, 0)]
+        yield prose(
+            f"The outcome was taken from the column {words.column(rule.column or 'label')}. "
+            f"The positive class, “{words.classes[1]}”, was the value {sides[0]}; the negative class, "
+            f"“{words.classes[0]}”, was the value {sides[1]}."
+        )
     else:
         classes = {
-            "benign": "3.5 or more was malignant",
-            "malignant": "2.5 or more was malignant",
-            "drop": "above 3 was malignant, and exactly 3 was left out",
+            "benign": "3.5 or more",
+            "malignant": "2.5 or more",
+            "drop": "more than 3",
         }[rule.rating_3]
-        least = f", from at least {rule.min_readers} readers" if rule.min_readers > 1 else ""
-        text = (
-            f"Labels came from the {rule.statistic} rating{least}, which is opinion, not pathology: "
-            f"{classes if rule.classes == 2 else 'rounded half up, it gave five classes'}."
+        two = f"A nodule with {classes} was “{words.positive}”, and any other “{words.classes.get(0)}”"
+        yield prose(
+            f"The outcome was the {rule.statistic} of the readers' malignancy ratings from 1 to 5"
+            f"{f', from at least {rule.min_readers} readers' * (rule.min_readers > 1)}, which is opinion, not pathology.",
+            f"{two}{'; exactly 3 was left out' * (rule.rating_3 == 'drop')}."
+            if rule.classes == 2
+            else "Rounded half up, it gave five classes.",
         )
-    counts = ", ".join(
-        f"{count:,} of class {label}" for label, count in results.taken["label"].value_counts().sort_index().items()
-    )
-    return (
-        f"{text} The study took {len(results.taken):,} nodules of {results.taken['patient_id'].nunique():,} "
-        f"patients: {counts}."
-    )
+    yield Paragraph("how, when and by whom the outcome was established, and whether they were blinded.", "authors")
 
 
-def _split(results: Results) -> str:
+def drawn_outlines(results: Results) -> Iterator[str]:
+    """A sentence for each cohort whose masks a model drew."""
+    for name, summary in results.summaries.items():
+        if drawn := summary.get("outlines"):
+            yield (
+                f"In the cohort “{results.words.cohort_name(name)}”, a model drew the outlines from a point "
+                f"in each nodule, in the same way for all classes: it outlined {counted(drawn['drawn'], 'nodule')}, "
+                f"and {drawn['failed']:,} got no outline."
+            )
+
+
+def _outlines(results: Results) -> Iterator[Block]:
+    drawn = [summary["outlines"] for summary in results.summaries.values() if summary.get("outlines")]
+    if not results.cohort["images"] or not (results.study.image_methods or drawn):
+        return
+    yield Heading("outlines", "Outlines")
+    own, readers = results.facts.masks and not results.cohort.get("outlines"), results.most_readers or 0
+    yield prose(
+        f"Each nodule came with {f'up to {readers} outlines' if readers > 1 else 'an outline'}." * own,
+        "Nodules were given as points, without outlines, so each region was the whole crop."
+        * (not results.facts.masks and not results.cohort.get("outlines")),
+        *drawn_outlines(results),
+        *dict.fromkeys(printable(each["model"]) for each in drawn),
+        "Where the table gave no diameter, it was the longest axial diameter of the outline." * results.facts.masks,
+    )
+    if own:
+        yield Paragraph("who drew the outlines, with what software, and whether they knew the outcome.", "authors")
+
+
+def _features(results: Results) -> Iterator[Block]:
+    study, table = results.study, results.features
+    used = {name for model in results.own_models for name in study.features_of(model)} - set(BASELINES)
+    sentences = []
+    for name in (name for name in study.features if name in used):
+        values = table[[column for column in table if results.words.feature_set(column) == name]]
+        gaps = int(values.isna().to_numpy().sum())
+        sentences += [
+            f"The feature set “{name}” ({counted(values.shape[1], 'feature')}) held "
+            f"{describe(study.features[name], results)}.",
+            f"Of its values, {gaps:,} ({percent(gaps / values.size)}) were missing."
+            if gaps
+            else "No value was missing.",
+        ]
+    if sentences:
+        yield from (Heading("features", "Features"), prose(*sentences))
+
+
+def _scheme(results: Results) -> str:
+    split, column = results.study.split, results.words.column(results.study.split.column or "")
+    scheme = {
+        "kfold": f"by stratified {split.folds}-fold cross-validation",
+        "holdout": f"on a stratified random {percent(split.test)} of the cohort",
+        "given": f"on a test set that the column {column} defined",
+        "by_column": f"on each value of {column} in turn, after training on the others",
+        "by_date": f"on the nodules whose {column} was {split.cutoff} or later, after training on the earlier ones",
+    }[split.scheme]
+    return scheme + f", repeated {results.repeats} times" * (results.repeats > 1)
+
+
+def _split(results: Results) -> Iterator[Block]:
     study, nodules = results.study, results.tables["nodules"]
     split, balance = study.split, study.balance
-    scheme = {
-        "kfold": f"{split.folds}-fold cross-validation, stratified",
-        "holdout": f"a {split.test:.0%} hold-out, stratified",
-        "given": f"the split in the column {split.column}",
-        "by_column": f"leaving out each {split.column} in turn",
-        "by_date": f"the nodules whose {split.column} was {split.cutoff} or later",
-    }[split.scheme]
-    leaks = split.leaks
-    steps = ["larger classes were sampled down"] * balance.downsample
-    steps += [f"copies ({', '.join(balance.copies)}) of {balance.copies_of} were added"] * bool(balance.copies)
-    unit = "series" if nodules["patient_id"].equals(nodules["scan_id"]) else "patient"
-    repeats = results.tables["predictions"]["repeat"].nunique()
-    drawn = f"{repeats} times" if repeats > 1 else "once"
-    held = f"; {split.validation:.0%} of the nodules served for validation" if study.needs_validation else ""
-    when = "Before the split" if leaks else "In the training part only"
+    unit = "series" if results.cohort["images"] and nodules["patient_id"].equals(nodules["scan_id"]) else "patient"
+    steps = ["the larger classes were sampled down to the smallest"] * balance.downsample
+    whose = "all nodules" if balance.copies_of == "all" else "the positive nodules"
+    steps += [f"copies of {whose} were added ({listing(map(COPIES.get, balance.copies))})"] * bool(balance.copies)
+    roles = results.splits.query("repeat == 0 and fold == 0")["role"].value_counts()
+    yield Heading("split", "Data partition")
+    yield prose(
+        f"Models were tested {_scheme(results)}.",
+        "The split was by row and not by patient, on purpose, so that it leaks: these figures are no valid estimate."
+        if split.leaks
+        else f"All nodules of a {unit} stayed on one side, and nothing was fitted or chosen on test patients.",
+        f"{'In the first split, ' if results.several_fits else 'Of the others, '}{roles.get('train', 0):,} nodules "
+        f"served for training and {roles.get('validation', 0):,} for validation."
+        if study.needs_validation
+        else "",
+        f"{'Before the split' if split.leaks else 'In the training part only'}, {listing(steps)}."
+        if steps
+        else "Classes were not rebalanced.",
+    )
+
+
+def _network(results: Results, name: str) -> Paragraph:
+    variants = list(results.study.networks[name].values())
+    values = {key: [each.dump().get(key) for each in variants] for key in variants[0].dump()}
+    swept = {key: list(dict.fromkeys(map(str, found))) for key, found in values.items()}
+    swept = {key: found for key, found in swept.items() if len(found) > 1}
+    return prose(
+        f"The network “{results.words.model(name)}” was {describe(variants[0], results)}.",
+        f"That was the first of {len(variants)} variants ({settings_text(swept)}), among which each fold's validation "
+        "patients chose." * bool(swept),
+    )
+
+
+def _classifier(results: Results, name: str) -> str:
+    model = results.study.models[name]
+    inputs = listing(f"{'the embedding of ' * (each in results.study.networks)}“{each}”" for each in model.features)
+    steps = "; ".join(f"({place}) {describe(step, results)}" for place, step in enumerate(model.steps, 1))
     return (
-        f"Testing was by {scheme}, drawn {drawn} with seed {study.seed}, and "
-        f"{'by row, not by patient' if leaks else f'grouped by {unit}'}{held}. "
-        f"{f'{when}, ' + ' and '.join(steps) + '.' if steps else ''}"
+        f"{capital(results.words.the_model(name))} took {inputs}, and was {describe(model, results)}."
+        + f" Before it, these steps were fitted in order, anew in every training part: {steps}." * bool(steps)
     )
 
 
-def _models(results: Results) -> Iterator[str]:
+def _tuning(results: Results, classifiers: list[str]) -> Iterator[str]:
     study = results.study
-    for name, variants in study.networks.items():
-        dumps = [each.dump() for each in variants.values()]
-        first = dumps[0]
-        values = {key: [each.get(key) for each in dumps] for key in first}
-        swept = {
-            key: found[0] if all(v == found[0] for v in found) else list(dict.fromkeys(map(str, found)))
-            for key, found in values.items()
-        }
-        unused = tuple(key for key in first if key[:4] in ("hog_", "lbp_") and key[:3] not in str(swept["channels"]))
-        yield f"Network {name}: {_listed(swept, unused)}."
-    if study.networks:
-        first_run = results.trainings[0]
-        why = f" ({first_run.why_cpu})" if first_run.why_cpu else ""
-        yield f"Networks were trained with Adam on {first_run.device.upper()}{why}; variants were chosen by validation."
-        if not results.facts.masks:
-            yield "There were no masks, so each region was the whole crop."
-    if study.image_methods and not results.facts.volumes:
-        yield "The cohort held single planes, so every crop was axial."
-    scored = {name: model for name, model in study.models.items() if name in results.choices["models"]}
-    used = {name for model in scored.values() for name in model.features}
-    yield from (
-        f"Features {name}: {_listed(entry.dump())}."
-        for name, entry in study.features.items()
-        if name in used - set(BASELINES)
-    )
-    for name, model in scored.items():
-        if name not in BASELINES:
-            yield f"Model {name}: {_listed(model.dump())}."
-    for name in study.stacks.keys() & results.choices["models"].keys():
-        members = ", ".join(results.choices["models"][name]["folds"]["r0f0"]["weights"])
-        yield f"Model {name} is a sum of the log-odds of {members}, weighted on held-out patients."
-    if study.learn_from_ratings and results.tables["nodules"]["ratings"].map(len).any():
-        yield "Networks and rating trees learned the readers' ratings, from all rated nodules of the training patients."
-    if study.cross_validation > 1 and not all(map(study.is_nested, study.models)):
+    nested = [name for name in classifiers if study.is_nested(name)]
+    if classifiers:
+        yield "For every classifier, missing values were replaced by the training median and features standardised."
+    if nested:
+        folds = study.cross_validation if study.cross_validation > 1 else INNER_FOLDS
         yield (
-            f"Each classifier's chosen setting was cross-validated in {study.cross_validation} folds of "
-            "validation patients, then refitted with them."
+            f"Where several values are listed, {'they were' if nested == classifiers else 'those of classifiers without a network were'} "
+            f"chosen by the calibrated log loss in a nested {folds}-fold cross-validation of all non-test patients, "
+            "on whom the model was then refitted."
         )
-    if results.facts.sizes:
-        yield "The size baseline is a logistic regression on the logarithm of the diameter."
-    for name, score in study.scores.items():
-        yield f"The existing score {name} was evaluated unchanged: {_listed(score.dump())}."
-    if ACQUISITION in results.choices["models"]:
-        yield "The acquisition baseline is a logistic regression on scanner, site and slice thickness."
+    if len(nested) < len(classifiers):
+        yield (
+            f"{'Classifiers of embeddings' if nested else 'Classifiers'} were fitted on the training patients, with the "
+            "settings that gave the highest AUC on the validation patients."
+        )
+        if study.cross_validation > 1:
+            yield f"That choice was cross-validated in {study.cross_validation} parts of them, then refitted with them."
 
 
-def _tuning(study: Study) -> str:
-    nested = [name for name in study.models if study.is_nested(name)]
+def _leader(results: Results) -> str:
+    name = results.words.the_model(results.model)
+    if results.model == results.study.primary:
+        return f"The primary model, set in the study's configuration, was {name}."
+    if results.model == CHOSEN:
+        return (
+            "No primary model was set: each fold was scored by the candidate with the highest AUC on its held-out "
+            "non-test patients, and these scores lead the results."
+        )
+    return f"As the only candidate, {name} leads the results."
+
+
+def _models(results: Results) -> Iterator[Block]:
+    study, words, scored = results.study, results.words, results.choices["models"]
+    classifiers = [name for name in results.own_models if name in study.models]
+    yield Heading("models", "Model development")
+    yield from (_network(results, name) for name in study.networks)
+    stacks = [
+        f"{capital(words.the_model(name))} was a weighted sum of the log-odds of "
+        f"{listing(f'“{words.model(each)}”' for each in members(results.choices, name))}, with weights fitted "
+        "on held-out non-test patients."
+        for name in study.stacks
+        if name in scored
+    ]
+    if classifiers or stacks:
+        yield prose(*(_classifier(results, name) for name in classifiers), *stacks, *_tuning(results, classifiers))
+    rated = study.learn_from_ratings and results.tables["nodules"]["ratings"].map(len).any()
+    yield prose(
+        "Networks and regression forests learned the readers' ratings, from all rated nodules of the training patients."
+        * bool(rated),
+        "Each model gives a probability for each class, and the likeliest is its decision."
+        if study.labels.classes != 2
+        else "Scores were turned into probabilities by a logistic calibration. The decision threshold maximised a "
+        f"smoothed accuracy at {percent(study.positive_share)} prevalence. Both were fitted to held-out scores of "
+        "non-test patients.",
+        f"Further thresholds were set on the same scores for a sensitivity of "
+        f"{listing(map(percent, study.evaluation.sensitivities))}." * bool(study.evaluation.sensitivities),
+        _leader(results),
+    )
+    if study.external:
+        final = (
+            "refitted on all development patients" if study.is_nested(results.exported_as) else "the mean of its folds"
+        )
+        yield prose(
+            f"External cohorts were scored once by the final models, without any updating or recalibration. The leading "
+            f"one was {final}.",
+            "The thresholds for a sensitivity were the medians of the folds' own."
+            * bool(study.evaluation.sensitivities),
+        )
+
+
+def _comparators(results: Results) -> Iterator[Block]:
+    study, words, scored = results.study, results.words, results.choices["models"]
     sentences = [
-        "Classifiers of tabular features were imputed, scaled and tuned within each fold, by cross-validation over "
-        "all its non-test patients on the log loss, and refitted on them."
-    ] * bool(nested)
-    if len(nested) < len(study.models):
-        which = "Classifiers of embeddings" if nested else "Classifiers"
-        sentences.append(f"{which} were fitted on training patients, with settings chosen on validation patients.")
-    if study.labels.classes != 2:
-        return " ".join([*sentences, "The AUC is the mean of each class against the rest."])
-    return (
-        f"{' '.join(sentences)} A logistic calibration and the threshold, which maximises accuracy at "
-        f"{study.positive_share:.0%} positives, were fitted to held-out scores of non-test patients."
+        f"The baseline “{words.model(name)}” was a logistic regression on "
+        f"{describe(study.features[name], results)}{why}."
+        for name, why in ((SIZE, ""), (ACQUISITION, "; it shows whether the way of scanning gives the class away"))
+        if name in scored and study.models[name].features == [name]
+    ]
+    sentences += [
+        f"{capital(words.the_model(name))} was {describe(score, results)}; its values were evaluated unchanged."
+        for name, score in study.scores.items()
+    ]
+    if sentences:
+        yield from (Heading("comparators", "Comparators"), prose(*sentences, "All were tested on the same nodules."))
+
+
+def _delong(results: Results) -> str:
+    tables = [results.table(name, test) for test in results.tests for name in ("comparisons", "patient_comparisons")]
+    if any(table["p_delong"].notna().any() for table in tables):
+        return (
+            f"DeLong's test {cite('delong')} is added, without correction, where fixed models scored one independent "
+            "case for each patient."
+        )
+    reason = why_no_delong(results.tables["predictions"])
+    return f"DeLong's test {cite('delong')} was not used, because {reason}." if reason else ""
+
+
+def _statistics(results: Results) -> Iterator[Block]:
+    tables, two = results.tables, results.study.labels.classes == 2
+    breakdowns = dict.fromkeys(name for test in results.tests for name in results.table("subgroups", test)["breakdown"])
+    named = [results.breakdown(name) for name in breakdowns if name != LABEL_RULE]
+    yield Heading("statistics", "Statistical analysis")
+    yield prose(
+        "The unit of analysis was the nodule, and the primary measure the area under the receiver operating "
+        f"characteristic curve (AUC){'' if two else ', averaged over each class against the rest'}.",
+        "Scores of different folds were put on one scale by their ranks." * bool(tables["predictions"]["fold"].any()),
+        "Repeats were averaged." * (results.repeats > 1),
+        f"The 95% confidence intervals (CI) are Wilson intervals {cite('wilson')} for the variance in {RESAMPLES:,} "
+        f"bootstrap resamples of patients ({SUBGROUP_RESAMPLES} for subgroups, matched pairs and further thresholds)"
+        f"{', widened for the training patients whom the folds share' * results.several_fits}.",
+        *(
+            [
+                "Differences in AUC were paired on the same resamples and tested two-sided at the 5% level. The max-T "
+                f"method {cite('max_t')} corrected them for multiplicity, against each baseline and between the other "
+                "models as separate families.",
+                _delong(results),
+            ]
+            * bool(len(tables["comparisons"]))
+        ),
+        "In the analysis per patient, a patient was positive if any nodule was, and got the highest score."
+        * any(map(results.has_patient_figures, results.tests)),
+    )
+    yield prose(
+        f"Calibration{'' if two else ' of the probability of a 4 or 5'} was assessed by a plot, the Brier score, and "
+        f"the calibration slope and intercept {cite('calibration')}, with standard errors clustered by patient. "
+        f"Clinical usefulness was assessed by decision curves {cite('decision_curves')}.",
+        "To show what a model adds to size, the AUC was also computed among pairs of a positive and a negative nodule "
+        f"whose diameters differed by at most {percent(CALIPER)}."
+        * any(len(results.table("size_matched", test)) for test in results.tests),
+        f"Subgroups by {listing(named)} were exploratory and not corrected; a group needed {LEAST_PER_CLASS} nodules of "
+        "each class." * bool(named),
+        "A feature's importance was the test AUC lost when its values were shuffled "
+        f"{cite('random_forest')}, {SHUFFLES} times in each fold." * bool(len(tables["importance"])),
+        f"Saliency maps are integrated gradients {cite('integrated_gradients')} from a blank image, computed with "
+        f"Captum {cite('captum')}." * bool(len(tables["saliency"])),
     )
 
 
-def methods(results: Results) -> list[str]:
+def _software(results: Results) -> Iterator[Block]:
     study = results.study
-    leader = (
-        "The leading model was named beforehand."
-        if results.model == study.primary
-        else "The leading model was chosen within each fold, by its AUC on held-out non-test patients."
+    radiomics = any(isinstance(entry, Radiomics) for entry in study.used_features.values())
+    used = [f"scikit-learn {version('scikit-learn')} {cite('scikit-learn')}"]
+    used += [f"PyRadiomics {version('pyradiomics')}"] * radiomics
+    used += [f"PyTorch {version('torch')} {cite('torch')}"] * bool(study.networks)
+    first = results.trainings[0] if results.trainings else None
+    yield Heading("software", "Software")
+    yield prose(
+        f"The analysis ran in nodulelab {__version__}, a Snakemake workflow {cite('snakemake')}, with {listing(used)}, "
+        f"from the random seed {study.seed}.",
+        f"Networks were trained on {'the CPU' if first.device == 'cpu' else 'a GPU'}." if first else "",
     )
-    statistics = (
-        f"{_tuning(study)} For the AUC, each fold's scores were put on a common scale by their ranks; repeats were "
-        f"averaged. Intervals come from {RESAMPLES:,} resamples of patients, shared by all models and repeats, and "
-        "allow for the folds sharing training patients. Paired differences were corrected by the max-T method, "
-        f"against each baseline and between models as separate families. {leader}"
-    )
-    software = "Software: " + ", ".join(f"{name} {version}" for name, version in versions().items()) + "."
-    return [f"{_labels(results)} {_split(results)}", " ".join(_models(results)), statistics, software]
+    if first and first.why_cpu:
+        yield Paragraph(f"No GPU was used: {first.why_cpu}.", "note")
+    yield Paragraph("where the data, the configuration and the exported model can be had.", "authors")
+
+
+def methods(results: Results) -> list[Block]:
+    parts = (_data, _outcome, _outlines, _features, _split, _models, _comparators, _statistics, _software)
+    return [block for part in parts for block in part(results)]

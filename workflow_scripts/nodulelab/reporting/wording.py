@@ -6,20 +6,22 @@ import pandas as pd
 
 from nodulelab.evaluation.evaluate import too_small
 from nodulelab.evaluation.settings import ACQUISITION, CHOSEN, SIZE
-from nodulelab.reporting.pages import number, p_value
+from nodulelab.reporting.pages import number
+from nodulelab.reporting.phrases import p_equals
 from nodulelab.reporting.results import Results
 
 
 def stamp(results: Results) -> str:
     """What every figure and table must say about itself."""
-    parts = ["Simulated data"] * results.cohort["simulated"]
+    parts = ["Simulated data"] * results.simulated
     parts += ["Leaking protocol: not a valid estimate"] * (results.study.split.leaks)
     return ". ".join(parts)
 
 
 def warnings(results: Results) -> Iterator[str]:
-    if results.cohort["simulated"]:
-        yield "These scans are simulated. The figures show that the workflow runs, not what it achieves on patients."
+    if results.simulated:
+        which = "These scans" if results.cohort["simulated"] else "An external cohort's scans"
+        yield f"{which} are simulated. The figures show that the workflow runs, not what it achieves on patients."
     if results.study.split.leaks:
         yield (
             "This study leaks on purpose: one patient's nodules, and copies of one image, lie on both sides of the "
@@ -40,7 +42,7 @@ def _verdict(row: pd.Series, what: str, area: float, corrected: bool) -> str:
     return (
         f"It is {verdict} than {what} (AUC {number(area)}): the difference is {number(row['difference'], 3, '+')}, "
         f"{'corrected' if corrected else '95%'} interval {number(low, 3, '+')} to {number(high, 3, '+')}, "
-        f"p {'' if p < 0.001 else '= '}{p_value(p)}."
+        f"{p_equals(p)}."
     )
 
 
@@ -74,7 +76,7 @@ def _external(results: Results, cohort: str) -> str:
     if results.model not in results.areas(cohort).index:
         return f"It could not score the external cohort {cohort}."
     area = _area(results.areas(cohort).loc[results.model])
-    if reason := too_small(results.table("predictions", cohort)):
+    if reason := too_small(results.table("predictions", cohort), results.words.classes):
         return f"The external cohort {cohort} is too small to say anything: {reason}. There it reached {area}."
     compared = [_against_reference(results, cohort), _against(results, SIZE, "diameter alone", cohort)]
     return " ".join([f"On the external cohort {cohort} it reached {area}.", *filter(None, compared)])
@@ -84,9 +86,10 @@ def finding(results: Results) -> Iterator[str]:
     predictions, areas = results.tables["predictions"], results.areas()
     reached = (
         f"{_leader(results)} reached {_area(areas.loc[results.model])} on {predictions['nodule_id'].nunique():,} "
-        f"test nodules of {predictions['patient_id'].nunique():,} patients."
+        f"test nodules of {predictions['patient_id'].nunique():,} patients "
+        f"({results.words.class_counts(predictions.drop_duplicates('nodule_id')['label'])})."
     )
-    if reason := too_small(predictions):
+    if reason := too_small(predictions, results.words.classes):
         yield f"This cohort is too small to say anything: {reason}."
         yield f"For the record, and not as a result: {reached}"
     else:

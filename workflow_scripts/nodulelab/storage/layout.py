@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 RESULTS = Path("results")
 # The tables that an evaluation makes of predictions.
-EVALUATION = ("metrics", "comparisons", "subgroups", "patient_metrics", "patient_comparisons")
+EVALUATION = (
+    *("metrics", "comparisons", "subgroups", "patient_metrics", "patient_comparisons"),
+    *("confusion", "calibration", "decision_curves", "operating_points", "size_matched"),
+)
+EXPLANATION = ("importance", "feature_importance", "coefficients")
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,11 @@ class StudyFiles(Figures):
     @property
     def report(self) -> Path:
         return self.folder / "report.html"
+
+    @property
+    def submission(self) -> Path:
+        """The folder with the Word file, figures and tables for a journal."""
+        return self.folder / "submission"
 
     def model(self, name: str | None = None) -> Path:
         """The folder of an exported model, by default the leading one's."""

@@ -1,0 +1,43 @@
+"""Which of a study's models is explained, and the importance of its features in every stored fold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from nodulelab.classifiers.storage import load_learners
+from nodulelab.evaluation.importance import MOST_FEATURES, Shuffling, feature
+from nodulelab.evaluation.leader import leading_parts
+from nodulelab.evaluation.settings import BASELINES
+from nodulelab.features.sets import StoredFeatures
+from nodulelab.features.settings import Inputs
+from nodulelab.planning.study import Study
+from nodulelab.storage.layout import StudyFiles
+
+
+def explained_classifier(study: Study, choices: Mapping[str, Any]) -> str | None:
+    """The leading model or a member of it; or else the best classifier of the most feature sets."""
+    scored, parts = choices["models"], leading_parts(study, choices)
+    return max(
+        (name for name in study.models if name in scored and name not in BASELINES),
+        key=lambda name: (name in parts, len(study.models[name].features), scored[name]["validation_auc"]),
+        default=None,
+    )
+
+
+def importance_tables(study: Study, inputs: Mapping[str, Mapping[str, Any]]) -> dict[str, pd.DataFrame]:
+    """By family of features, and by single feature. `inputs` says where each model's features lie."""
+    files = StudyFiles.named(study.name)
+    parts: dict[str, list[pd.DataFrame]] = {"importance": [], "feature_importance": []}
+    if model := explained_classifier(study, files.choices):
+        features, settings = StoredFeatures(Inputs(**inputs[model])), study.models[model]
+        learners = load_learners(files.classifier(model).fits, settings)
+        for fold in (fold for fold in files.folds if fold.name in learners):
+            table = features.table(fold)[0]
+            batches = features.cohort_columns(table, settings.needed_columns)
+            shuffling = Shuffling(learners[fold.name], table, study.seed, batches)
+            parts["importance"].append(shuffling.losses().assign(model=model, fold=fold.name))
+            parts["feature_importance"].append(
+                shuffling.losses(feature, MOST_FEATURES).assign(model=model, fold=fold.name)
+            )
+    return {name: pd.concat(tables or [pd.DataFrame()], ignore_index=True) for name, tables in parts.items()}
