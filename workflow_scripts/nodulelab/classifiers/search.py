@@ -10,13 +10,13 @@ import pandas as pd
 
 from nodulelab.classifiers.candidates import Candidates, Classifier
 from nodulelab.classifiers.learner import Learner
+from nodulelab.classifiers.settings import INNER_FOLDS
 from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.sampling.scores import auc, calibrated_loss, raw_table
 from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION, assign_folds, most_nodules
 from nodulelab.steps.chain import Rows
 
 CURVE_ROWS = 1000
-INNER_FOLDS = 5
 # The raw score of a class that a fit never saw: like the logarithm of no chance at all.
 UNSEEN_CLASS = -10.0
 

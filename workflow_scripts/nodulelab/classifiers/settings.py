@@ -13,6 +13,7 @@ from nodulelab.steps.settings import AnyStep
 
 # The name of the fit on all development patients, beside the folds' names.
 ALL_PATIENTS = "all"
+INNER_FOLDS = 5
 Counts = Annotated[list[Count], Field(min_length=1)]
 Amounts = Annotated[list[Positive], Field(min_length=1)]
 

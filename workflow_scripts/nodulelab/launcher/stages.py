@@ -30,7 +30,7 @@ STAGES = {
     "external": Stage("score the external cohorts", ("predict_external",)),
     "report": Stage(
         "the report, with its figures and tables",
-        ("evaluate_external", "explain_study", "project_study", "report_study"),
+        ("select_external", "evaluate_external", "explain_study", "attribute_study", "project_study", "report_study"),
     ),
 }
 _STAGE_OF = {rule: name for name, stage in STAGES.items() for rule in stage.rules}

@@ -69,7 +69,7 @@ def value_text(value: Any) -> str:
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
-    return "; ".join(f"{key} {value_text(value)}" for key, value in settings.items() if value not in (None, []))
+    return "; ".join(f"{key} = {value_text(value)}" for key, value in settings.items() if value not in (None, []))
 
 
 def _aside(settings: Mapping[str, Any]) -> str:
@@ -129,12 +129,14 @@ def _(method: features.Radiomics, results: Results) -> str:
     region = _region(method, results)
     where = f"a rim of {method.rim_mm:g} mm around {region}" if method.rim_mm else region
     if method.parameters is not None:
-        return f"the features of PyRadiomics {cite('pyradiomics')} in {where}, with the parameters {value_text(method.parameters)}"
+        given = value_text(method.parameters)
+        return f"the features of PyRadiomics {cite('pyradiomics')} in {where}, at its defaults but for these {given}"
     view = {"axial": "in 2D on the axial plane", "orthogonal": "in 2D on three planes", "volume": "in 3D"}
     bins = f"{method.bin_count} bins" if method.bin_count else f"bins of {method.bin_width_hu:g} HU"
+    sigmas = listing(plain(method.log_sigmas_mm))
     filters = {
         "wavelet": "in each band of a one-level Coiflet 1 wavelet transform",
-        "log": f"after Laplacian-of-Gaussian filters (sigma {listing(f'{each:g}' for each in method.log_sigmas_mm)} mm)",
+        "log": f"after Laplacian-of-Gaussian filters (sigma {sigmas} mm)",
     }
     filtered = f" All but shape features were also measured {listing(map(filters.get, method.filters))}."
     return (

@@ -12,6 +12,7 @@ from typing import Literal
 
 from matplotlib.figure import Figure
 
+from nodulelab.reporting.phrases import listing
 from nodulelab.reporting.references import REFERENCES
 
 # Characters of Unicode's private area, which `printable` removes from whatever a user wrote.
@@ -24,7 +25,7 @@ def printable(text: object) -> str:
 
 
 def see(*keys: str) -> str:
-    """Becomes `Table 2, Figure 3`."""
+    """Becomes `Table 2 and Figure 3`."""
     return f"\ue000see:{','.join(keys)}\ue001"
 
 
@@ -150,7 +151,7 @@ class Document:
         def replace(mark: re.Match[str]) -> str:
             keys = mark[2].split(",")
             if mark[1] == "see":
-                return ", ".join(self.labels[key] for key in keys)
+                return listing(self.labels[key] for key in keys)
             return f"[{', '.join(map(str, sorted(self.citations.index(key) + 1 for key in keys)))}]"
 
         return MARK.sub(replace, text)

@@ -43,7 +43,7 @@ def _importance(results: Results) -> Iterator[Block]:
     if singles.empty:
         return
     words, model = results.words, singles["model"].iloc[0]
-    by_feature, partial_list = mean_losses(singles, words.feature), (singles["features"] == THE_REST).any()
+    by_feature, partial_list = mean_losses(singles, words.feature), THE_REST in set(singles["features"])
     tables = {"": by_feature}
     if partial_list and set(families["features"]) - set(singles["features"]) and families["columns"].median() > 1:
         tables = {"A  Single features": by_feature, "B  Families of features": mean_losses(families, words.feature)}
@@ -62,9 +62,9 @@ def _importance(results: Results) -> Iterator[Block]:
     note = (
         f"The test AUC that is lost when a feature is shuffled: the mean and standard deviation (SD) over {SHUFFLES} "
         f"shuffles{' in each fold' * (singles['fold'].nunique() > 1)}, for at most {SHOWN_BARS} features."
-        f"{' Only the features that followed the class most closely in training were shuffled singly.' * int(partial_list)}"
-        f"{' In brackets is the number of folds that measured it.' * any(map(str.__ne__, by_feature.index, by_feature['name']))}"
-        " Features that stand in for each other all look unimportant."
+        + " Only those that followed the class most closely in training were shuffled singly." * partial_list
+        + " In brackets is the number of folds that measured it." * (list(by_feature.index) != list(by_feature["name"]))
+        + " Features that stand in for each other all look unimportant."
     )
     title = f"Feature importance in {words.the_model(model)}"
     yield Picture("importance", title, note, partial(explanation_figures.importance, tables), main=True)
@@ -78,7 +78,7 @@ def _saliency(results: Results) -> Iterator[Block]:
     cases = [
         {key: case[key] for key in ("image", "attribution")}
         | {
-            "title": f"{names[case['nodule_id']]}, scored {case['score']:.2f}\n{capital(words.classes[case['label']])[:28]}",
+            "title": f"{names[case['nodule_id']]}, scored {case['score']:.2f}\n{words.classes[case['label']][:28]}",
             "wrong": (case["label"] >= first_positive) != (case["predicted"] >= first_positive),
         }
         for case in table.to_dict("records")
@@ -87,9 +87,9 @@ def _saliency(results: Results) -> Iterator[Block]:
     yield Heading("maps", "Saliency")
     yield prose(f"{see('saliency')} shows what drove the score of {network} in its surest right and wrong decisions.")
     note = (
-        "Above, the axial plane of a test nodule as the network saw it, with its reference class and its probability of "
-        f"being “{words.positive}”. Below, integrated gradients from a blank image, summed over the channels "
-        "and scaled for each case. A map shows which pixels moved the score, not that they did so for a sound reason."
+        "Above, the axial plane of a test nodule as the network saw it, with its reference class and its probability "
+        f"of being “{words.positive}”. Below, integrated gradients from a blank image, summed over the channels and "
+        "scaled for each case. A map shows which pixels moved the score, not that they did so for a sound reason."
     )
     yield Picture("saliency", f"Saliency maps of {network}", note, partial(explanation_figures.saliency, cases), True)
 
@@ -97,15 +97,16 @@ def _saliency(results: Results) -> Iterator[Block]:
 def _kept(results: Results) -> Iterator[Table]:
     kept = results.tables["kept"]
     for model, rows in kept[kept["kept"] > 0].groupby("model", sort=False) if len(kept) else ():
+        several = results.several_fits
         cells = [
-            [results.words.feature(row["feature"]), f"{row['kept']} of {row['folds']}"]
+            [results.words.feature(row["feature"]), f"{row['kept']} of {row['folds']}" if several else "yes"]
             for row in rows[:SHOWN_FEATURES].to_dict("records")
         ]
         offered = counted((kept["model"] == model).sum(), "feature")
-        note = f"Each fold selects anew. Of {offered}, {len(rows):,} were ever kept"
+        note = f"{'Each fold selects anew. ' * several}Of {offered}, {len(rows):,} were {'ever ' * several}kept"
+        note += f"; these are the first {len(cells)}." if len(cells) < len(rows) else "."
         title = f"Features that the steps of {results.words.the_model(str(model))} kept"
-        note += "; these were kept most often." if len(cells) < len(rows) else "."
-        yield Table(f"kept_{model}", title, ["Feature", "Folds that kept it"], cells, note)
+        yield Table(f"kept_{model}", title, ["Feature", "Folds that kept it" if several else "Kept"], cells, note)
 
 
 def _tuned(results: Results) -> Table:
@@ -115,7 +116,8 @@ def _tuned(results: Results) -> Table:
         own = searches[searches["model"] == name] if len(searches) else searches
         chosen, settings = own["settings"][own["chosen"]].value_counts() if len(own) else pd.Series(), ""
         if len(own) and own["settings"].nunique() > 1:
-            settings = settings_text(json.loads(chosen.index[0]))
+            tried, best = list(map(json.loads, own["settings"].unique())), json.loads(chosen.index[0])
+            settings = settings_text({key: best[key] for key in best if any(each[key] != best[key] for each in tried)})
             settings += f" ({chosen.iloc[0]} of {chosen.sum()} folds)" * int(chosen.sum() > 1)
         fits = list(results.choices["models"][name]["folds"].values())
         if "weights" in fits[0]:

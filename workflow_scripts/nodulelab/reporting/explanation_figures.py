@@ -53,7 +53,7 @@ class Axis:
 
 
 def nomogram_scales(predictors: Sequence[Axis], intercept: float) -> tuple[list[Axis], Axis]:
-    """The predictors' marks in points, of which the strongest gives up to 100; and the probabilities' in total points."""
+    """The predictors' marks in points, up to 100 for the strongest; and the probabilities' in total points."""
     least = [min(axis.marks.values()) for axis in predictors]
     per_logit = 100 / max(max(axis.marks.values()) - low for axis, low in zip(predictors, least, strict=True))
     scaled = [

@@ -63,7 +63,7 @@ def _odds_table(terms: pd.DataFrame, intercept: float, which: str, results: Resu
             measured(row["coefficient"], 4),
             "1 (reference)" if row["is_reference"] else measured(np.exp(row["log_ratio"])),
             row["per"],
-            "" if row["is_level"] else measured(row["median"], 4),
+            "" if row["is_level"] else _exact(row["median"]),
         ]
         for row in shown.to_dict("records")
     ]
@@ -154,8 +154,8 @@ def linear_model(results: Results) -> Iterator[Block]:
         else "",
         f"A nodule counts as “{words.positive}” from a probability of {number(table['threshold'].iloc[0])}.",
         _needs(results, terms),
-        f"With imputation, scaling and calibration folded in, the formula{which.removeprefix(',')} is as follows, where "
-        f"a missing value takes that of {see('odds_ratios')}"
+        f"With imputation, scaling and calibration folded in, the formula{which.removeprefix(',')} is as follows, "
+        f"where a missing value takes the one in {see('odds_ratios')}"
         f"{', and a category counts 1 if it applies and 0 otherwise' * bool(terms['is_level'].any())}:"
         if short
         else f"The formula is too long to print, or for a nomogram; {FILE} has all of it.",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from nodulelab import __version__
+from nodulelab.classifiers.settings import INNER_FOLDS
 from nodulelab.evaluation.delong import why_no_delong
 from nodulelab.evaluation.evaluate import RESAMPLES, SUBGROUP_RESAMPLES
 from nodulelab.evaluation.importance import SHUFFLES
@@ -22,7 +23,6 @@ PUBLIC = {
     "luna16": f"the candidates of the public LUNA16 challenge {cite('luna16')}",
 }
 COPIES = {"turn90": "turned by 90°", "turn180": "turned by 180°", "mirror": "mirrored"}
-INNER_FOLDS = 5
 
 
 def _source(results: Results, name: str) -> str:
@@ -41,10 +41,11 @@ def _data(results: Results) -> Iterator[Block]:
     guidelines = [f"TRIPOD+AI {cite('tripod')}", *[f"CLEAR {cite('clear')}"] * results.is_radiomics]
     yield Heading("data", "Study design and data")
     yield prose(
-        "We developed and tested models that classify lung nodules from existing data, and report them along "
+        "We used existing data to develop and test models that classify lung nodules. The report follows "
         f"{listing(guidelines)}. The cohort {_source(results, study.cohort)}",
         *(f"The external cohort {_source(results, name)}" for name in study.external),
-        "External cohorts were checked for sharing no patient, series or image with the first." * bool(study.external),
+        "A check found no patient, series or image in both the development and the external data."
+        * bool(study.external),
         f"Nodules were left out for these reasons: {'; '.join(map(printable, reasons))}." * bool(len(reasons)),
         "All eligible nodules were used; the software made no sample size calculation.",
     )
@@ -61,7 +62,7 @@ def _outcome(results: Results) -> Iterator[Block]:
     if not words.rated:
         sides = [f"{listing(words.label_words(label), 'or')}" for label in (1, 0)]
         yield prose(
-            f"The outcome was taken from the column {words.column(rule.column or 'label')}. "
+            f"The outcome was taken from the column “{words.column(rule.column or 'label')}”. "
             f"The positive class, “{words.classes[1]}”, was the value {sides[0]}; the negative class, "
             f"“{words.classes[0]}”, was the value {sides[1]}."
         )
@@ -71,10 +72,11 @@ def _outcome(results: Results) -> Iterator[Block]:
             "malignant": "2.5 or more",
             "drop": "more than 3",
         }[rule.rating_3]
+        least = f", from at least {rule.min_readers} readers" * (rule.min_readers > 1)
         two = f"A nodule with {classes} was “{words.positive}”, and any other “{words.classes.get(0)}”"
         yield prose(
-            f"The outcome was the {rule.statistic} of the readers' malignancy ratings from 1 to 5"
-            f"{f', from at least {rule.min_readers} readers' * (rule.min_readers > 1)}, which is opinion, not pathology.",
+            f"The outcome was the {rule.statistic} of the readers' malignancy ratings from 1 to 5{least}, which is "
+            "opinion, not pathology.",
             f"{two}{'; exactly 3 was left out' * (rule.rating_3 == 'drop')}."
             if rule.classes == 2
             else "Rounded half up, it gave five classes.",
@@ -134,9 +136,9 @@ def _scheme(results: Results) -> str:
     scheme = {
         "kfold": f"by stratified {split.folds}-fold cross-validation",
         "holdout": f"on a stratified random {percent(split.test)} of the cohort",
-        "given": f"on a test set that the column {column} defined",
-        "by_column": f"on each value of {column} in turn, after training on the others",
-        "by_date": f"on the nodules whose {column} was {split.cutoff} or later, after training on the earlier ones",
+        "given": f"on the nodules that the column “{column}” assigned to testing",
+        "by_column": f"on each value of “{column}” in turn, after training on the others",
+        "by_date": f"on the nodules whose “{column}” was {split.cutoff} or later, after training on the earlier ones",
     }[split.scheme]
     return scheme + f", repeated {results.repeats} times" * (results.repeats > 1)
 
@@ -163,6 +165,8 @@ def _split(results: Results) -> Iterator[Block]:
         if steps
         else "Classes were not rebalanced.",
     )
+    if split.scheme == "given":
+        yield Paragraph("how the patients were assigned to the test set.", "authors")
 
 
 def _network(results: Results, name: str) -> Paragraph:
@@ -178,12 +182,12 @@ def _network(results: Results, name: str) -> Paragraph:
 
 
 def _classifier(results: Results, name: str) -> str:
-    model = results.study.models[name]
-    inputs = listing(f"{'the embedding of ' * (each in results.study.networks)}“{each}”" for each in model.features)
+    model, networks = results.study.models[name], results.study.networks
+    inputs = listing(f"{'the embedding of ' * (each in networks)}“{each}”" for each in model.features)
     steps = "; ".join(f"({place}) {describe(step, results)}" for place, step in enumerate(model.steps, 1))
     return (
-        f"{capital(results.words.the_model(name))} took {inputs}, and was {describe(model, results)}."
-        + f" Before it, these steps were fitted in order, anew in every training part: {steps}." * bool(steps)
+        f"{capital(results.words.the_model(name))} was {describe(model, results)}, with {inputs} as its input."
+        + f" Ahead of the classifier, these steps were fitted anew in every training part: {steps}." * bool(steps)
     )
 
 
@@ -195,14 +199,14 @@ def _tuning(results: Results, classifiers: list[str]) -> Iterator[str]:
     if nested:
         folds = study.cross_validation if study.cross_validation > 1 else INNER_FOLDS
         yield (
-            f"Where several values are listed, {'they were' if nested == classifiers else 'those of classifiers without a network were'} "
-            f"chosen by the calibrated log loss in a nested {folds}-fold cross-validation of all non-test patients, "
-            "on whom the model was then refitted."
+            f"{'Where' if nested == classifiers else 'For classifiers without a network, where'} a setting has several "
+            f"values, the one with the lowest calibrated log loss in a nested {folds}-fold cross-validation of all "
+            "non-test patients was chosen, and the model was then refitted on them."
         )
     if len(nested) < len(classifiers):
         yield (
-            f"{'Classifiers of embeddings' if nested else 'Classifiers'} were fitted on the training patients, with the "
-            "settings that gave the highest AUC on the validation patients."
+            f"{'Classifiers of embeddings' if nested else 'Classifiers'} were fitted on the training patients, with "
+            "the settings that gave the highest AUC on the validation patients."
         )
         if study.cross_validation > 1:
             yield f"That choice was cross-validated in {study.cross_validation} parts of them, then refitted with them."
@@ -211,7 +215,7 @@ def _tuning(results: Results, classifiers: list[str]) -> Iterator[str]:
 def _leader(results: Results) -> str:
     name = results.words.the_model(results.model)
     if results.model == results.study.primary:
-        return f"The primary model, set in the study's configuration, was {name}."
+        return f"The study's configuration named {name} as primary."
     if results.model == CHOSEN:
         return (
             "No primary model was set: each fold was scored by the candidate with the highest AUC on its held-out "
@@ -223,12 +227,13 @@ def _leader(results: Results) -> str:
 def _models(results: Results) -> Iterator[Block]:
     study, words, scored = results.study, results.words, results.choices["models"]
     classifiers = [name for name in results.own_models if name in study.models]
+    classifiers.sort(key=lambda name: name != results.model)
     yield Heading("models", "Model development")
     yield from (_network(results, name) for name in study.networks)
     stacks = [
         f"{capital(words.the_model(name))} was a weighted sum of the log-odds of "
-        f"{listing(f'“{words.model(each)}”' for each in members(results.choices, name))}, with weights fitted "
-        "on held-out non-test patients."
+        f"{listing(f'“{words.model(each)}”' for each in members(results.choices, name))}, with weights "
+        "fitted on held-out non-test patients."
         for name in study.stacks
         if name in scored
     ]
@@ -252,8 +257,8 @@ def _models(results: Results) -> Iterator[Block]:
             "refitted on all development patients" if study.is_nested(results.exported_as) else "the mean of its folds"
         )
         yield prose(
-            f"External cohorts were scored once by the final models, without any updating or recalibration. The leading "
-            f"one was {final}.",
+            f"External cohorts were scored once by the final models, without any updating or recalibration. The "
+            f"leading one was {final}.",
             "The thresholds for a sensitivity were the medians of the folds' own."
             * bool(study.evaluation.sensitivities),
         )
@@ -318,8 +323,10 @@ def _statistics(results: Results) -> Iterator[Block]:
         "To show what a model adds to size, the AUC was also computed among pairs of a positive and a negative nodule "
         f"whose diameters differed by at most {percent(CALIPER)}."
         * any(len(results.table("size_matched", test)) for test in results.tests),
-        f"Subgroups by {listing(named)} were exploratory and not corrected; a group needed {LEAST_PER_CLASS} nodules of "
-        "each class." * bool(named),
+        f"Subgroups by {listing(named)} were exploratory and not corrected; a group needed {LEAST_PER_CLASS} nodules "
+        "of each class." * bool(named),
+        "As a sensitivity analysis, the same predictions were scored under other rules for the ratings."
+        * (LABEL_RULE in breakdowns),
         "A feature's importance was the test AUC lost when its values were shuffled "
         f"{cite('random_forest')}, {SHUFFLES} times in each fold." * bool(len(tables["importance"])),
         f"Saliency maps are integrated gradients {cite('integrated_gradients')} from a blank image, computed with "

@@ -85,8 +85,7 @@ class TestSet:
         return self.table("predictions").query("model == @self.leader")
 
     def name(self, model: str) -> str:
-        name = self.results.words.model(model)
-        return name if name == model else capital(name)
+        return self.results.words.model(model)
 
     def made(
         self, key: str, title: str, header: list[str], rows: Sequence[Sequence[str]], note: str, **how: Any
@@ -118,7 +117,8 @@ def performance_tables(test: TestSet) -> Iterator[Table]:
         metrics = ["auc", "accuracy", "brier", "slope", "intercept"]
         yield _by_model(test, "performance", "Performance", test.metrics, metrics, note, main=True)
         return
-    note = f"Each model decides by its own threshold, which was fixed before testing. Positive means “{test.results.words.positive}”."
+    note = "Each model decides by its own threshold, which was fixed before testing."
+    note += f" Positive means “{test.results.words.positive}”."
     yield _by_model(test, "performance", "Performance", test.metrics, ["auc", *RATES], note, main=True)
     further = ["accuracy", "weighted_accuracy", "average_precision", "brier", "slope", "intercept"]
     note = "Perfect calibration has a slope of 1 and an intercept of 0."
@@ -218,13 +218,15 @@ def matched_table(test: TestSet) -> Table:
 
 
 def subgroup_areas(test: TestSet) -> pd.DataFrame:
-    """Every group with its counts, and the compared models' AUC where it has one."""
+    """Every group with its counts, and the compared models' AUC where it has one. The study's own rule is no group."""
     results, areas = test.results, test.table("subgroups").query("metric == 'auc'")
     first_positive = 1 if results.study.labels.classes == 2 else 4
     nodules = results.nodules[test.cohort or results.study.cohort]
+    own = test.rows.groupby("nodule_id")["label"].first()
     counts = [
         [breakdown, group, len(labels), int((labels >= first_positive).sum()), model]
         for breakdown, group, labels in groups(test.rows, nodules, results.study.report.subgroups)
+        if breakdown != LABEL_RULE or not (len(labels) == len(own) and labels.eq(own).all())
         for model in test.compared
     ]
     key = ["breakdown", "group", "model"]

@@ -142,7 +142,7 @@ def _tables(results: Results, sets: Mapping[str, pd.DataFrame]) -> Iterator[Tabl
         rows = [
             ["Nodules", *(f"{group.sum():,}" for group in members)],
             ["Patients", *(f"{everyone['patient_id'][group].nunique():,}" for group in members)],
-            *(row for name in columns for row in _rows(everyone, f"_{name}", words.column(name), members)),
+            *(row for name in columns for row in _rows(everyone, f"_{name}", capital(words.column(name)), members)),
         ]
         rare = any(row[0].strip() == RARE for row in rows)
         yield Table(
@@ -161,9 +161,11 @@ def _tables(results: Results, sets: Mapping[str, pd.DataFrame]) -> Iterator[Tabl
 def _sentences(results: Results, cohort: str) -> str:
     included, left_out = results.included(cohort), int(_reasons(results, cohort).sum())
     which = "cohort" if cohort == results.study.cohort else "external cohort"
+    which += f" “{results.words.cohort_name(cohort)}”"
+    if not left_out:
+        return f"The {which} had {_described(included, results)}, and all were included."
     return (
-        f"Of the {counted(len(included) + left_out, 'nodule')} in the {which} "
-        f"“{results.words.cohort_name(cohort)}”, {f'{left_out:,}' if left_out else 'none'} "
+        f"Of the {counted(len(included) + left_out, 'nodule')} in the {which}, {left_out:,} "
         f"{'were' if left_out > 1 else 'was'} left out, leaving {_described(included, results)}."
     )
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nodulelab.evaluation.evaluate import too_small
 from nodulelab.evaluation.ranks import is_positive, pooled, roc_curve
-from nodulelab.evaluation.settings import ACQUISITION, BASELINES
+from nodulelab.evaluation.settings import ACQUISITION, BASELINES, SIZE
 from nodulelab.evaluation.subgroups import LABEL_RULE
 from nodulelab.reporting import figures
 from nodulelab.reporting import metric_tables as tables
@@ -135,7 +135,7 @@ def _probabilities(test: TestSet) -> Iterator[str]:
     if own["intercept"]["high"] < 0 or own["intercept"]["low"] > 0:
         yield f"On average, it {'over' if own['intercept']['high'] < 0 else 'under'}estimated the risk."
     yield (
-        "Its net benefit was above that of acting on all or on no nodules at thresholds from "
+        "Its estimated net benefit was above that of acting on all or on no nodules at thresholds from "
         f"{percent(useful[0])} to {percent(useful[-1])}."
         if len(useful) > 1
         else "Over no range of thresholds was its net benefit above that of acting on all or on no nodules."
@@ -173,11 +173,13 @@ def _comparisons(test: TestSet) -> Iterator[Block]:
         )
     if test.leader in matched.index:
         exhibits.append(tables.matched_table(test))
-        own = matched.loc[test.leader]
+        own, size = matched.loc[test.leader], matched["value"].get(SIZE, 0.5)
+        beside = SIZE in matched.index and test.leader != SIZE
         sentences.append(
-            f"Among the {own['nodules']:,.0f} nodules that had a match for size, {the_model(test.leader)} had an AUC of "
-            f"{estimate(own, interval=CI)}, so it {'did' if own['low'] > 0.5 else 'was not shown to'} tell the classes "
-            f"apart at equal size ({see(test.key('size_matched'))})."
+            f"Among the {own['nodules']:,.0f} nodules that had a match for size, {the_model(test.leader)} had an AUC "
+            f"of {estimate(own, interval=CI)}{f', and diameter alone {number(size)}' * beside}. "
+            f"So it {'was' if own['low'] > max(size, 0.5) else 'was not'} shown to tell the classes apart at equal "
+            f"size ({see(test.key('size_matched'))})."
         )
     elif test.results.facts.sizes:
         sentences.append("Too few nodules had a match for size to test what the model adds to it.")

@@ -15,15 +15,15 @@ from nodulelab.features.settings import TableFeatures
 from nodulelab.features.tables import categories
 from nodulelab.planning.study import Study
 from nodulelab.reporting.document import printable
-from nodulelab.reporting.phrases import capital, listing
+from nodulelab.reporting.phrases import listing
 from nodulelab.sampling.keeping import cell_keys, written
 from nodulelab.sampling.labels import by_column
 
 OUR_COLUMNS = {
-    "diameter_mm": "Diameter (mm)",
-    "log_diameter": "Natural logarithm of the diameter (mm)",
-    "slice_thickness_mm": "Slice thickness (mm)",
-    "spacing_mm": "Pixel size (mm)",
+    "diameter_mm": "diameter (mm)",
+    "log_diameter": "natural logarithm of the diameter (mm)",
+    "slice_thickness_mm": "slice thickness (mm)",
+    "spacing_mm": "pixel size (mm)",
 }
 OUR_MODELS = {SIZE: "diameter alone", ACQUISITION: "acquisition alone"}
 UNNAMED = ("negative", "positive")
@@ -83,7 +83,7 @@ class Vocabulary:
 
     def column(self, name: str) -> str:
         heading = printable(self.cohort.get("headings", {}).get(name, name))
-        own = capital(name.replace("_", " ")) if heading == name else heading
+        own = name.replace("_", " ") if heading == name else heading
         return self._given(name) or OUR_COLUMNS.get(name, own)
 
     def value(self, column: str, category: str) -> str:

@@ -15,7 +15,7 @@ from docx.shared import Inches, Mm, Pt, RGBColor
 from nodulelab.reporting.canvas import STAMP, Drawn
 from nodulelab.reporting.document import Block, Document, Heading, Paragraph, Picture, Table
 
-TEXT_WIDTH_MM = 170
+TEXT_WIDTH_MM, CELL_MARGIN_MM = 170, 1
 RULE = 'w:val="single" w:sz="{}" w:space="0" w:color="{}"'
 
 
@@ -48,7 +48,8 @@ def _blank(title: str, stamp: str) -> Any:
     _style(file, "Cell", 8, before=1.5, after=1.5)
     _style(file, "Number", 8, before=1.5, after=1.5).paragraph_format.alignment = WD_ALIGN_PARAGRAPH.CENTER
     _style(file, "Warning", 10, after=8, bold=True).font.color.rgb = RGBColor.from_string(STAMP[1:].upper())
-    page.header.add_paragraph(stamp, "Warning") if stamp else None
+    if stamp:
+        page.header.add_paragraph(stamp, "Warning")
     footer, field = page.footer.paragraphs[0], OxmlElement("w:fldSimple", {qn("w:instr"): "PAGE"})
     footer.style = "Number"
     footer.add_run().element.addnext(field)
@@ -56,19 +57,20 @@ def _blank(title: str, stamp: str) -> Any:
 
 
 def _widths_mm(table: Table) -> list[float]:
-    """Numbers get the room of their longest line, and the columns of words share the rest by their length."""
+    """Each column gets room for its longest line. If that is too much, the long columns of words give way."""
     full = [row for row in table.rows if len(row) > 1]
-    longest = [
-        max(len(part) for part in [*head.split(), *(line for row in full for line in row[place].split("\n"))])
+    wanted = [
+        2 * CELL_MARGIN_MM
+        + max(
+            [1.9 * len(word) + 0.8 for word in head.split()]
+            + [1.5 * min(len(line), 60) + 0.8 for row in full for line in row[place].split("\n")]
+        )
         for place, head in enumerate(table.header)
     ]
-    words, numbers = longest[: table.text_columns], [4.2 + 1.5 * length for length in longest[table.text_columns :]]
-    wanted = [4.2 + 1.5 * min(length, 60) for length in words]
-    # Short columns keep their room when the long ones must give way.
-    room = max(TEXT_WIDTH_MM - sum(numbers) - sum(each for each in wanted if each < 20), 24)
-    squeeze = min(1, room / max(sum(each for each in wanted if each >= 20), 1))
-    widths = [each * squeeze if each >= 20 else each for each in wanted] + numbers
-    return [each * TEXT_WIDTH_MM / sum(widths) for each in widths]
+    long = [width * (place < table.text_columns and width > 20) for place, width in enumerate(wanted)]
+    excess = min(max(sum(wanted) - TEXT_WIDTH_MM, 0), 0.7 * sum(long))
+    widths = [width - excess * own / (sum(long) or 1) for width, own in zip(wanted, long, strict=True)]
+    return [width * TEXT_WIDTH_MM / sum(widths) for width in widths]
 
 
 class _Writer:
@@ -113,6 +115,9 @@ class _Writer:
         outer, inner = RULE.format(8, "000000"), RULE.format(2, "BFBFBF")
         borders = f"<w:tblBorders {nsdecls('w')}><w:top {outer}/><w:bottom {outer}/><w:insideH {inner}/></w:tblBorders>"
         grid._tbl.tblPr.find(qn("w:tblLayout")).addprevious(parse_xml(borders))
+        margin = f'w:w="{Mm(CELL_MARGIN_MM).twips}" w:type="dxa"'
+        margins = f"<w:tblCellMar {nsdecls('w')}><w:left {margin}/><w:right {margin}/></w:tblCellMar>"
+        grid._tbl.tblPr.find(qn("w:tblLayout")).addnext(parse_xml(margins))
         for column, width in zip(grid.columns, _widths_mm(table), strict=True):
             column.width = Mm(width)
         for place, texts in enumerate([table.header, *table.rows], -1):
@@ -125,6 +130,7 @@ class _Writer:
         drawn, paragraph = self.drawn[picture.key], self.file.add_paragraph()
         paragraph.paragraph_format.keep_with_next = True
         shape = paragraph.add_run().add_picture(io.BytesIO(drawn.files["png"]), Inches(drawn.width_in))
+        shape._inline.attrib.update(dict.fromkeys(["distT", "distB", "distL", "distR"], "0"))
         if (excess := shape.height / Mm(215)) > 1:
             shape.width, shape.height = int(shape.width / excess), Mm(215)
         legend = self.file.add_paragraph(style="Legend")
