@@ -20,7 +20,7 @@ from lxml import etree, html
 from PIL import Image
 from scipy.special import expit
 
-from builders import execute, feature_sheet, launch, planned, write_config
+from builders import ROOT, execute, feature_sheet, launch, planned, write_config
 from nodulelab.evaluation.saliency import attribution
 from nodulelab.models import predict
 from nodulelab.networks.network import Network
@@ -322,7 +322,7 @@ def test_new_words_rerun_only_the_report(paper, tmp_path):
     config = yaml.safe_load((folder / "config.yaml").read_text())
     config["studies"][0]["report"] |= {"classes": ["benign", "malignant"], "characteristics": ["sex"]}
     write_config(folder, config["cohorts"], *config["studies"])
-    assert planned(folder) == {"report_study": 1}
+    assert planned(folder, "--snakefile", ROOT / "Snakefile") == {"report_study": 1}
 
 
 def test_outlines_that_a_model_drew_are_declared(finished, monkeypatch):

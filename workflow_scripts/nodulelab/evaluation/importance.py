@@ -53,12 +53,12 @@ class Shuffling:
     def _strength(self) -> np.ndarray:
         """How closely each column follows the label outside the test rows."""
         rows = self.table[self.table["role"].isin([TRAIN, VALIDATION])]
-        ranks = rows[[self.learner.columns[index] for index in self.used]].rank(pct=True)
+        ranks = rows[[self.learner.columns[index] for index in self.used.tolist()]].rank(pct=True)
         return (ranks - ranks.mean()).fillna(0).groupby(rows["label"]).sum().abs().max().to_numpy()
 
     def _groups(self, name_of: Callable[[str], str], most: int) -> pd.Series:
         """Each column's group. Of very many, only the strongest stay apart."""
-        names = pd.Series([name_of(self.learner.columns[index]) for index in self.used], self.used)
+        names = pd.Series([name_of(self.learner.columns[index]) for index in self.used.tolist()], self.used)
         if names.nunique() <= most:
             return names
         strongest = pd.Series(self._strength, self.used).groupby(names).max().nlargest(most - 1).index

@@ -67,7 +67,7 @@ def evaluate_test(
         "confusion": confusion(predictions),
         "calibration": calibration_table(scaled, inflations),
         "decision_curves": decision_curves(scaled),
-        "operating_points": operating_points(predictions, cuts, scores.fewer_resamples, inflations, external),
+        "operating_points": operating_points(predictions, cuts, scores.resamples, inflations, external),
         "size_matched": size_matched(scores.ranked, nodules, scores.fewer_resamples, inflations),
     }
     per_patient = _per_patient(predictions, tables, settings, overlap)

@@ -169,7 +169,8 @@ def _(method: features.Columns, results: Results) -> str:
     columns = results.columns_of(method)
     named = listing(map(results.words.column, columns)) if len(columns) <= 20 else f"{len(columns):,} columns"
     categorical = len(results.tables["nodules"][columns].select_dtypes(exclude="number").columns)
-    return f"{named} from the cohort's table{', with one indicator for each category' * bool(categorical)}"
+    coding = ", with one indicator for each category and none for a missing one" * bool(categorical)
+    return f"{named} from the cohort's table{coding}"
 
 
 @describe.register
@@ -281,7 +282,7 @@ def _cut_off(score: scores.ExistingScore | scores.ClinicalModel) -> str:
 def _(method: scores.ExistingScore, results: Results) -> str:
     order = f", in the order {listing(map(printable, method.order))}" if method.order else ""
     turned = ", where lower values count as more suspicious" * (method.higher == "benign")
-    return f"the column {results.words.column(method.column)}{order}{turned}{_cut_off(method)}"
+    return f"the column “{results.words.column(method.column)}”{order}{turned}{_cut_off(method)}"
 
 
 @describe.register

@@ -171,7 +171,8 @@ def fitting(results: Results) -> Iterator[Block]:
         f"The selected features are in {see(*(table.key for table in kept))}." * bool(kept),
         f"For how the fitting went, see {see(*(figure.key for figure in figures))}." * bool(figures),
     )
-    yield from (_tuned(results), *kept, *figures)
+    yield from (_tuned(results), *kept)
+    yield from figures
 
 
 def _errors(results: Results) -> Iterator[Block]:

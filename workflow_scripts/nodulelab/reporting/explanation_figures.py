@@ -36,6 +36,10 @@ def importance(tables: Mapping[str, pd.DataFrame]) -> Figure:
     return figure
 
 
+def _round_values(low: float, high: float, most: int) -> np.ndarray:
+    return np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high))
+
+
 @dataclass(frozen=True)
 class Axis:
     """One predictor of a nomogram: what each marked value adds to the log-odds."""
@@ -46,7 +50,7 @@ class Axis:
     @classmethod
     def of_numbers(cls, name: str, coefficient: float, low: float, high: float, share: float) -> "Axis":
         """`share` is its length beside the longest axis. Its ends are round values that take in `low` and `high`."""
-        values = MaxNLocator(max(1, round(8 * share)), steps=[1, 2, 5, 10]).tick_values(low, high)
+        values = _round_values(low, high, max(1, round(8 * share)))
         values = values[np.searchsorted(values, low, "right") - 1 : np.searchsorted(values, high) + 1]
         digits = next(each for each in range(3, 17) if len({measured(value, each) for value in values}) == len(values))
         return cls(name, {measured(value, digits): coefficient * value for value in values})
@@ -84,7 +88,7 @@ def nomogram(predictors: Sequence[Axis], intercept: float, positive: str) -> Fig
     most = sum(max(axis.marks.values()) for axis in scaled)
     # Beyond these totals, the probability no longer changes.
     first, last = (chances.marks.get(end, default) for end, default in (("0.01", 0), ("0.99", most)))
-    totals = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(first, last)
+    totals = _round_values(first, last, 10)
     totals = totals[totals >= 0]
 
     def across(total: float) -> float:

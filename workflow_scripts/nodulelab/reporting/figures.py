@@ -30,9 +30,9 @@ def styles(names: Sequence[str]) -> dict[str, Style]:
     return found | {names[0]: {**found[names[0]], "lw": 1.7, "zorder": 3}}
 
 
-def _legend(axes: Any, lines: Mapping[Any, str], **place: Any) -> None:
+def _legend(axes: Any, lines: Mapping[Any, str], letters: int, **place: Any) -> None:
     """Given one by one, since matplotlib would hide a label that begins with an underscore."""
-    axes.legend(list(lines), [fill(label, 36) for label in lines.values()], handlelength=2.6, **place)
+    axes.legend(list(lines), [fill(label, letters) for label in lines.values()], handlelength=2.6, **place)
 
 
 def _confusion(axes: Any, counts: np.ndarray, classes: Sequence[str]) -> None:
@@ -40,13 +40,13 @@ def _confusion(axes: Any, counts: np.ndarray, classes: Sequence[str]) -> None:
     places = np.arange(len(classes))
     axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
     for (row, column), share in np.ndenumerate(shares):
-        text = f"{mean_count(counts[row, column])}\n({share:.0%})"
+        text = f"{mean_count(float(counts[row, column]))}\n({share:.0%})"
         colour = "white" if share > 0.6 else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9 if two else 7)
     names = [fill(capital(name), 16 if two else 6, break_long_words=two) for name in classes]
     axes.set_xticks(places, names)
     axes.set_yticks(places, names, rotation=90 * two, va="center", ma="center")
-    axes.set(xlabel="Predicted", ylabel="Reference standard", aspect="equal", ylim=(len(classes) - 0.5, -0.5))
+    axes.set(xlabel="Predicted", ylabel="Reference standard", ylim=(len(classes) - 0.5, -0.5))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
 
@@ -59,13 +59,13 @@ def roc(
     title: str,
 ) -> Figure:
     """`curves` have their label and style. The `others` are drawn in grey behind them."""
-    figure, (left, right) = panels(2, 3.4)
+    figure, (left, right) = panels(2, 3.55 + 0.14 * -(-len(curves) // 2))
     for curve in others:
         left.plot(*curve, color=PALE, lw=0.7, zorder=0)
     lines = {left.plot(*curve, **style)[0]: label for curve, label, style in curves}
     left.plot([0, 1], [0, 1], ":", color=GREY, lw=0.7)
-    left.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01), aspect="equal")
-    _legend(left, lines, loc="lower right", title=title, frameon=True, edgecolor="none", alignment="left")
+    left.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
+    _legend(figure, lines, 58, loc="outside lower left", ncols=2, title=title, alignment="left")
     _confusion(right, counts, classes)
     for axes, letter in ((left, "A"), (right, "B")):
         axes.set_title(letter, fontweight="bold", fontsize=10)
@@ -99,10 +99,10 @@ def calibration(
 
     lines = {right.plot(each["threshold"], each["net_benefit"], **style)[0]: label for each, label, style in benefits}
     first, share = benefits[0][0], max(is_positive(rows).mean(), 0.01)
-    lines[right.plot(first["threshold"], first["net_benefit_of_all"], color=GREY, ls=":")[0]] = "Act on all"
-    lines[right.axhline(0, color=GREY, lw=0.8)] = "Act on none"
+    lines[right.plot(first["threshold"], first["net_benefit_of_all"], color=GREY, ls=":")[0]] = "act on all"
+    lines[right.axhline(0, color=GREY, lw=0.8)] = "act on none"
     right.set(xlabel="Threshold probability", ylabel="Net benefit", xlim=(0, 1), ylim=(-0.15 * share, 1.45 * share))
-    _legend(right, lines, loc="upper right")
+    _legend(right, lines, 36, loc="upper right")
     for axes, letter in ((left, "A"), (right, "B")):
         axes.set_title(letter, fontweight="bold", fontsize=10)
     return figure

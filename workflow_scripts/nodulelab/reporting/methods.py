@@ -17,6 +17,7 @@ from nodulelab.reporting.descriptions import describe, settings_text
 from nodulelab.reporting.document import Block, Heading, Paragraph, cite, printable, prose
 from nodulelab.reporting.phrases import capital, counted, listing, percent
 from nodulelab.reporting.results import Results
+from nodulelab.reporting.vocabulary import UNNAMED
 
 PUBLIC = {
     "lidc": f"the public LIDC-IDRI collection {cite('lidc')}",
@@ -44,8 +45,7 @@ def _data(results: Results) -> Iterator[Block]:
         "We used existing data to develop and test models that classify lung nodules. The report follows "
         f"{listing(guidelines)}. The cohort {_source(results, study.cohort)}",
         *(f"The external cohort {_source(results, name)}" for name in study.external),
-        "A check found no patient, series or image in both the development and the external data."
-        * bool(study.external),
+        "Their ids, and any images, showed no overlap with the development cohort." * bool(study.external),
         f"Nodules were left out for these reasons: {'; '.join(map(printable, reasons))}." * bool(len(reasons)),
         "All eligible nodules were used; the software made no sample size calculation.",
     )
@@ -60,11 +60,14 @@ def _outcome(results: Results) -> Iterator[Block]:
     rule, words = results.study.labels, results.words
     yield Heading("outcome", "Reference standard")
     if not words.rated:
-        sides = [f"{listing(words.label_words(label), 'or')}" for label in (1, 0)]
+        sides = [listing((f"“{word}”" for word in words.label_words(label)), "or") for label in (0, 1)]
+        sides = [
+            side if name in (*UNNAMED, side[1:-1]) else f"{side} ({name})"
+            for side, name in zip(sides, words.classes.values(), strict=True)
+        ]
         yield prose(
-            f"The outcome was taken from the column “{words.column(rule.column or 'label')}”. "
-            f"The positive class, “{words.classes[1]}”, was the value {sides[0]}; the negative class, "
-            f"“{words.classes[0]}”, was the value {sides[1]}."
+            f"The outcome was taken from the column “{words.column(rule.column or 'label')}”, in which {sides[1]} "
+            f"counted as positive and {sides[0]} as negative."
         )
     else:
         classes = {
@@ -254,13 +257,15 @@ def _models(results: Results) -> Iterator[Block]:
     )
     if study.external:
         final = (
-            "refitted on all development patients" if study.is_nested(results.exported_as) else "the mean of its folds"
+            "had been refitted on all development patients"
+            if study.is_nested(results.exported_as)
+            else "gave the mean probability of its fits"
         )
         yield prose(
             f"External cohorts were scored once by the final models, without any updating or recalibration. The "
-            f"leading one was {final}.",
+            f"leading one {final}.",
             "The thresholds for a sensitivity were the medians of the folds' own."
-            * bool(study.evaluation.sensitivities),
+            * bool(study.evaluation.sensitivities and results.several_fits),
         )
 
 
@@ -302,7 +307,7 @@ def _statistics(results: Results) -> Iterator[Block]:
         "Scores of different folds were put on one scale by their ranks." * bool(tables["predictions"]["fold"].any()),
         "Repeats were averaged." * (results.repeats > 1),
         f"The 95% confidence intervals (CI) are Wilson intervals {cite('wilson')} for the variance in {RESAMPLES:,} "
-        f"bootstrap resamples of patients ({SUBGROUP_RESAMPLES} for subgroups, matched pairs and further thresholds)"
+        f"bootstrap resamples of patients ({SUBGROUP_RESAMPLES} for subgroups and matched pairs)"
         f"{', widened for the training patients whom the folds share' * results.several_fits}.",
         *(
             [

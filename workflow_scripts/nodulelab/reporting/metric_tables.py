@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.evaluation.decisions import COUNTS, RATES
+from nodulelab.evaluation.evaluate import too_small
 from nodulelab.evaluation.matching import CALIPER
 from nodulelab.evaluation.settings import BASELINES, SIZE
 from nodulelab.evaluation.subgroups import LABEL_RULE, LEAST_PER_CLASS, groups
@@ -80,9 +81,13 @@ class TestSet:
         wanted = dict.fromkeys([self.leader, self.results.study.reference, SIZE])
         return [name for name in wanted if name in self.metrics]
 
-    @property
+    @cached_property
     def rows(self) -> pd.DataFrame:
         return self.table("predictions").query("model == @self.leader")
+
+    @property
+    def too_small(self) -> str | None:
+        return too_small(self.rows, self.results.words.classes)
 
     def name(self, model: str) -> str:
         return self.results.words.model(model)
@@ -146,8 +151,7 @@ def operating_points(test: TestSet) -> dict[float | None, dict[Any, Any]]:
     own = {name: {"value": count} for name, count in zip(COUNTS, counts, strict=True)}
     asked = test.table("operating_points").query("model == @test.leader").groupby("target_sensitivity")
     return {None: test.metrics[test.leader] | own | {"threshold": {"value": _own_threshold(test)}}} | {
-        float(target): rows.set_index("metric").to_dict("index")  # type: ignore[arg-type]
-        for target, rows in asked
+        float(target): rows.set_index("metric").to_dict("index") for target, rows in asked
     }
 
 

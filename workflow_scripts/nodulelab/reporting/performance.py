@@ -6,7 +6,6 @@ from itertools import groupby
 
 import pandas as pd
 
-from nodulelab.evaluation.evaluate import too_small
 from nodulelab.evaluation.ranks import is_positive, pooled, roc_curve
 from nodulelab.evaluation.settings import ACQUISITION, BASELINES, SIZE
 from nodulelab.evaluation.subgroups import LABEL_RULE
@@ -86,7 +85,7 @@ def _discrimination(test: TestSet) -> Iterator[str]:
     words, own, tested = test.results.words, test.metrics[test.leader], test.rows.drop_duplicates("nodule_id")
     if test.leader != test.results.model:
         yield f"{capital(words.the_model(test.results.model))} could not score this cohort."
-    if reason := too_small(test.rows, words.classes):
+    if reason := test.too_small:
         yield f"This test is too small for a conclusion: {reason}. Its figures are for the record only."
     yield (
         f"{capital(test.where)}, with {counted(len(tested), 'nodule')} of "
@@ -130,6 +129,8 @@ def _probabilities(test: TestSet) -> Iterator[str]:
         f"{estimate(own['intercept'], 2)}, and the Brier score {estimate(own['brier'])} "
         f"({see(*[test.key('further_metrics')] * two, test.key('calibration'))})."
     )
+    if test.too_small:
+        return
     if own["slope"]["high"] < 1 or own["slope"]["low"] > 1:
         yield f"So its probabilities were too {'extreme' if own['slope']['high'] < 1 else 'moderate'}."
     if own["intercept"]["high"] < 0 or own["intercept"]["low"] > 0:
@@ -145,9 +146,9 @@ def _probabilities(test: TestSet) -> Iterator[str]:
 def _against(test: TestSet, other: str, name: str = "comparisons") -> str:
     """The one comparison that was named beforehand needs no correction."""
     found = test.results.comparisons(test.cohort, name).query("model == @test.leader and reference == @other")
-    if found.empty:
+    if found.empty or test.too_small:
         return ""
-    row, corrected = found.iloc[0], other in BASELINES
+    row, corrected = found.iloc[0], other in BASELINES or other != test.results.study.reference
     low, high, p = row[["low_corrected", "high_corrected", "p_corrected"] if corrected else ["low", "high", "p_value"]]
     verdict = "not shown to differ from" if p >= 0.05 else "higher than" if row["difference"] > 0 else "lower than"
     area = test.results.estimates(name.replace("comparisons", "metrics"), test.cohort)[other]["auc"]
@@ -165,7 +166,7 @@ def _comparisons(test: TestSet) -> Iterator[Block]:
     if len(test.results.comparisons(test.cohort)):
         exhibits.append(tables.comparison_table(test))
         sentences.append(f"{see(test.key('comparisons'))} compares {the_model(test.leader)} with the others.")
-        sentences += [_against(test, other) for other in test.compared[1:]]
+        sentences += [_against(test, other) for other in dict.fromkeys([*test.compared, *test.results.study.scores])]
     if ACQUISITION in test.metrics and test.metrics[ACQUISITION]["auc"]["low"] > 0.5:
         sentences.append(
             f"Acquisition alone predicted the class, with an AUC of {estimate(test.metrics[ACQUISITION]['auc'])}, so "
@@ -174,16 +175,18 @@ def _comparisons(test: TestSet) -> Iterator[Block]:
     if test.leader in matched.index:
         exhibits.append(tables.matched_table(test))
         own, size = matched.loc[test.leader], matched["value"].get(SIZE, 0.5)
-        beside = SIZE in matched.index and test.leader != SIZE
+        beside = f", and diameter alone {number(size)}" * (SIZE in matched.index and test.leader != SIZE)
+        shown = own["low"] > max(size, 0.5) and not test.too_small
         sentences.append(
             f"Among the {own['nodules']:,.0f} nodules that had a match for size, {the_model(test.leader)} had an AUC "
-            f"of {estimate(own, interval=CI)}{f', and diameter alone {number(size)}' * beside}. "
-            f"So it {'was' if own['low'] > max(size, 0.5) else 'was not'} shown to tell the classes apart at equal "
-            f"size ({see(test.key('size_matched'))})."
+            f"of {estimate(own, interval=CI)}{beside}, so the model {'told' if shown else 'was not shown to tell'} "
+            f"the classes apart at equal size ({see(test.key('size_matched'))})."
         )
     elif test.results.facts.sizes:
         sentences.append("Too few nodules had a match for size to test what the model adds to it.")
-    yield from [prose(*sentences), *exhibits] if sentences else []
+    if sentences:
+        yield prose(*sentences)
+        yield from exhibits
 
 
 def _per_patient(test: TestSet) -> Iterator[Block]:
@@ -218,9 +221,12 @@ def _subgroups(test: TestSet) -> Iterator[Block]:
         ends = (own["value"].argmin(), own["value"].argmax())
         low, high = (f"{number(own['value'].iloc[end])} ({names[end]})" for end in ends)
         yield prose(f"In exploratory subgroups, the AUC ranged from {low} to {high} ({where}).")
+    elif set(areas["breakdown"]) == {LABEL_RULE}:
+        yield prose(f"{where} scores the same predictions under other label rules.")
     else:
         yield prose(f"The subgroups were too small to compare ({where}).")
-    yield from (tables.subgroup_table(test, areas), *exhibits)
+    yield tables.subgroup_table(test, areas)
+    yield from exhibits
 
 
 def _test(test: TestSet) -> Iterator[Block]:
@@ -228,8 +234,12 @@ def _test(test: TestSet) -> Iterator[Block]:
     unscored = [f"{results.words.model(name)} ({why})" for name, why in results.choices["unscored"].items()]
     yield Heading(test.key("test"), results.test_name(test.cohort))
     yield prose(*_discrimination(test), f"Not scored: {listing(unscored)}." * bool(unscored and not test.cohort))
-    yield from (main, _roc(test), *([tables.operating_table(test)] if further else []))
-    yield from (prose(*_probabilities(test)), *further, _calibration(test))
+    yield from (main, _roc(test))
+    if len(results.words.classes) == 2:
+        yield tables.operating_table(test)
+    yield prose(*_probabilities(test))
+    yield from further
+    yield _calibration(test)
     parts = {
         "Comparisons": _comparisons(test),
         "Per patient": _per_patient(test) if results.has_patient_figures(test.cohort) else (),
