@@ -46,6 +46,7 @@ def _outgrown(crops: Crops, settings: ImageFeatures) -> np.ndarray:
     outgrown = has_mask(crops)
     if not (settings.filters_images or settings.scan_function):
         axes = slice(None) if settings.crop.view == "volume" and crops.image.shape[1] > 1 else slice(1, None)
+        # A mask that the crop holds can lack only room around it.
         outgrown &= crops.truncated | (settings.reach_mm > 0)
         for row in np.flatnonzero(outgrown & ~crops.truncated):
             low, high = bounds(crops.mask[row] > 0)
@@ -60,8 +61,7 @@ def measure_whole(site: Site, masks: Sequence[Mask], settings: ImageFeatures, co
         return code.load(settings.scan_function)(site, masks, settings, copy)
     crops, shown = cut_around_masks(site, masks, settings.crop, settings.reach_mm or 0, settings.filters_images)
     table = _measure(crops.copy(copy), settings)
-    table.loc[~shown] = np.nan
-    return table
+    return table if shown.all() else table.where(np.broadcast_to(shown[:, None], table.shape))
 
 
 def locations_of(crops: Crops, locations: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
