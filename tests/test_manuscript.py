@@ -147,6 +147,15 @@ def test_every_kind_of_study_gets_a_manuscript_with_its_own_numbers(finished):
         assert list(cited) == re.findall(r"^(\d+)\. ", rest, re.MULTILINE), folder.name
 
 
+def test_the_methods_describe_only_what_ran(finished):
+    with_masks, without = (prose_of(StudyFiles(finished / "results/studies" / name)) for name in ("best", "a"))
+    assert "PyRadiomics defines" in with_masks
+    assert "Captum" in with_masks
+    assert "PyRadiomics" not in without
+    assert "negative not sampled" in without
+    assert "The feature set “glcm” (96 features)" in without
+
+
 def test_table_1_describes_each_set_by_class_with_its_missing_values(paper):
     table, home = table_of(paper, "characteristics"), sheet(143, 0, "")
     own, column = home[80:].query("histology == @POSITIVE"), table[f"Test set {POSITIVE}"]
@@ -334,7 +343,7 @@ def test_outlines_that_a_model_drew_are_declared(finished, monkeypatch):
         methods, found = text_of(document.methods), text_of(document.results)
         sentence = "in the same way for all classes: it outlined 118 nodules, and 2 got no outline."
         assert [sentence in methods, sentence in found, "small U-Net" in methods] == [declared] * 3
-        assert ("came with an outline" in methods) != declared
+        assert ("Each nodule came with" in methods) != declared
 
 
 def test_a_network_is_explained_on_right_and_wrong_test_cases(finished):

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.classifiers.storage import load_learners
-from nodulelab.evaluation.importance import MOST_FEATURES, Shuffling, feature
+from nodulelab.evaluation.importance import MOST_FEATURES, Shuffling, family, feature
 from nodulelab.evaluation.leader import leading_parts
 from nodulelab.evaluation.settings import BASELINES
 from nodulelab.features.sets import StoredFeatures
@@ -29,6 +29,11 @@ def importance_tables(study: Study, inputs: Mapping[str, Mapping[str, Any]]) -> 
     """By family of features, and by single feature. `inputs` says where each model's features lie."""
     files = StudyFiles.named(study.name)
     parts: dict[str, list[pd.DataFrame]] = {"importance": [], "feature_importance": []}
+
+    def single(column: str) -> str:
+        """An embedding's units mean nothing by themselves, and something else in each fold."""
+        return family(column) if family(column) in study.networks else feature(column)
+
     if model := explained_classifier(study, files.choices):
         features, settings = StoredFeatures(Inputs(**inputs[model])), study.models[model]
         learners = load_learners(files.classifier(model).fits, settings)
@@ -38,6 +43,6 @@ def importance_tables(study: Study, inputs: Mapping[str, Mapping[str, Any]]) -> 
             shuffling = Shuffling(learners[fold.name], table, study.seed, batches)
             parts["importance"].append(shuffling.losses().assign(model=model, fold=fold.name))
             parts["feature_importance"].append(
-                shuffling.losses(feature, MOST_FEATURES).assign(model=model, fold=fold.name)
+                shuffling.losses(single, MOST_FEATURES).assign(model=model, fold=fold.name)
             )
     return {name: pd.concat(tables or [pd.DataFrame()], ignore_index=True) for name, tables in parts.items()}

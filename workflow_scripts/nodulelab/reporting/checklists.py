@@ -184,7 +184,7 @@ CLEAR: Sequence[Item] = (
 
 def _facts(results: Results) -> set[str]:
     study, tables = results.study, results.tables
-    sets = [entry for model in results.own_models for entry in study.features_of(model).values()]
+    sets = results.used_features.values()
     facts = {
         "images": study.image_methods,
         "textures": any(isinstance(entry, Radiomics | Texture) for entry in sets),

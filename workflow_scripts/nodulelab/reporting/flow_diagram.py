@@ -48,7 +48,7 @@ def _arrow(axes: Any, *points: tuple[float, float]) -> None:
 def _cohort(axes: Any, flow: Flow, top: float) -> float:
     middle, width = WIDTH / 2, 3.4
     if not flow.left_out and not flow.parts:
-        return _box(axes, [flow.listed[0], "None left out", *flow.included[1:]], middle, top, width, "#eef4fa")
+        return _box(axes, [flow.listed[0], *flow.included[1:], "None left out"], middle, top, width, "#eef4fa")
     start = _box(axes, flow.listed, middle, top, width)
     end = start + GAP
     if flow.left_out:

@@ -10,12 +10,12 @@ from nodulelab.evaluation.evaluate import RESAMPLES, SUBGROUP_RESAMPLES
 from nodulelab.evaluation.importance import SHUFFLES
 from nodulelab.evaluation.leader import members
 from nodulelab.evaluation.matching import CALIPER
-from nodulelab.evaluation.settings import ACQUISITION, BASELINES, CHOSEN, SIZE
+from nodulelab.evaluation.settings import ACQUISITION, CHOSEN, SIZE
 from nodulelab.evaluation.subgroups import LABEL_RULE, LEAST_PER_CLASS
 from nodulelab.features.settings import Radiomics
 from nodulelab.reporting.descriptions import describe, settings_text
 from nodulelab.reporting.document import Block, Heading, Paragraph, cite, printable, prose
-from nodulelab.reporting.phrases import capital, counted, listing, percent
+from nodulelab.reporting.phrases import capital, counted, listing, percent, repeated
 from nodulelab.reporting.results import Results
 from nodulelab.reporting.vocabulary import UNNAMED
 
@@ -38,7 +38,7 @@ def _source(results: Results, name: str) -> str:
 
 
 def _data(results: Results) -> Iterator[Block]:
-    study, reasons = results.study, results.tables["selection"]["reason"].dropna().unique()
+    study, reasons = results.study, dict.fromkeys(why for each in results.left_out.values() for why in each.index)
     guidelines = [f"TRIPOD+AI {cite('tripod')}", *[f"CLEAR {cite('clear')}"] * results.is_radiomics]
     yield Heading("data", "Study design and data")
     yield prose(
@@ -47,7 +47,7 @@ def _data(results: Results) -> Iterator[Block]:
         *(f"The external cohort {_source(results, name)}" for name in study.external),
         "Their ids, and any images, showed no overlap with the development cohort." * bool(study.external),
         f"Nodules were left out for these reasons: {'; '.join(map(printable, reasons))}." * bool(len(reasons)),
-        "All eligible nodules were used; the software made no sample size calculation.",
+        f"All {'others' if reasons else 'available nodules'} were used; the software made no sample size calculation.",
     )
     yield Paragraph(
         "setting, dates, eligibility criteria, imaging protocol, ethical approval and consent, and why the sample is "
@@ -103,9 +103,10 @@ def _outlines(results: Results) -> Iterator[Block]:
     if not results.cohort["images"] or not (results.study.image_methods or drawn):
         return
     yield Heading("outlines", "Outlines")
-    own, readers = results.facts.masks and not results.cohort.get("outlines"), results.most_readers or 0
+    own, readers = results.facts.masks and not results.cohort.get("outlines"), results.most_readers
+    given = {None: "one or more outlines", 1: "an outline"}.get(readers, f"up to {readers} outlines")
     yield prose(
-        f"Each nodule came with {f'up to {readers} outlines' if readers > 1 else 'an outline'}." * own,
+        f"Each nodule came with {given}." * own,
         "Nodules were given as points, without outlines, so each region was the whole crop."
         * (not results.facts.masks and not results.cohort.get("outlines")),
         *drawn_outlines(results),
@@ -117,15 +118,12 @@ def _outlines(results: Results) -> Iterator[Block]:
 
 
 def _features(results: Results) -> Iterator[Block]:
-    study, table = results.study, results.features
-    used = {name for model in results.own_models for name in study.features_of(model)} - set(BASELINES)
-    sentences = []
-    for name in (name for name in study.features if name in used):
+    table, sentences = results.features, []
+    for name, entry in results.used_features.items():
         values = table[[column for column in table if results.words.feature_set(column) == name]]
         gaps = int(values.isna().to_numpy().sum())
         sentences += [
-            f"The feature set “{name}” ({counted(values.shape[1], 'feature')}) held "
-            f"{describe(study.features[name], results)}.",
+            f"The feature set “{name}” ({counted(values.shape[1], 'feature')}) held {describe(entry, results)}.",
             f"Of its values, {gaps:,} ({percent(gaps / values.size)}) were missing."
             if gaps
             else "No value was missing.",
@@ -143,7 +141,7 @@ def _scheme(results: Results) -> str:
         "by_column": f"on each value of “{column}” in turn, after training on the others",
         "by_date": f"on the nodules whose “{column}” was {split.cutoff} or later, after training on the earlier ones",
     }[split.scheme]
-    return scheme + f", repeated {results.repeats} times" * (results.repeats > 1)
+    return scheme + repeated(results.repeats)
 
 
 def _split(results: Results) -> Iterator[Block]:
@@ -186,12 +184,21 @@ def _network(results: Results, name: str) -> Paragraph:
 
 def _classifier(results: Results, name: str) -> str:
     model, networks = results.study.models[name], results.study.networks
-    inputs = listing(f"{'the embedding of ' * (each in networks)}“{each}”" for each in model.features)
+    names = sorted(model.features, key=lambda each: each in networks)
+    inputs = listing(f"{'the embedding of ' * (each in networks)}“{each}”" for each in names)
     steps = "; ".join(f"({place}) {describe(step, results)}" for place, step in enumerate(model.steps, 1))
     return (
         f"{capital(results.words.the_model(name))} was {describe(model, results)}, with {inputs} as its input."
         + f" Ahead of the classifier, these steps were fitted anew in every training part: {steps}." * bool(steps)
     )
+
+
+def _stack(results: Results, name: str) -> str:
+    stack = capital(results.words.the_model(name))
+    parts = [f"“{results.words.model(each)}”" for each in members(results.choices, name)]
+    if len(parts) == 1:
+        return f"{stack} had {parts[0]} as its only member that could be scored."
+    return f"{stack} summed the log-odds of {listing(parts)}, with weights fitted on held-out non-test patients."
 
 
 def _tuning(results: Results, classifiers: list[str]) -> Iterator[str]:
@@ -228,18 +235,12 @@ def _leader(results: Results) -> str:
 
 
 def _models(results: Results) -> Iterator[Block]:
-    study, words, scored = results.study, results.words, results.choices["models"]
+    study, scored = results.study, results.choices["models"]
     classifiers = [name for name in results.own_models if name in study.models]
     classifiers.sort(key=lambda name: name != results.model)
     yield Heading("models", "Model development")
     yield from (_network(results, name) for name in study.networks)
-    stacks = [
-        f"{capital(words.the_model(name))} was a weighted sum of the log-odds of "
-        f"{listing(f'“{words.model(each)}”' for each in members(results.choices, name))}, with weights "
-        "fitted on held-out non-test patients."
-        for name in study.stacks
-        if name in scored
-    ]
+    stacks = [_stack(results, name) for name in study.stacks if name in scored]
     if classifiers or stacks:
         yield prose(*(_classifier(results, name) for name in classifiers), *stacks, *_tuning(results, classifiers))
     rated = study.learn_from_ratings and results.tables["nodules"]["ratings"].map(len).any()
@@ -341,7 +342,7 @@ def _statistics(results: Results) -> Iterator[Block]:
 
 def _software(results: Results) -> Iterator[Block]:
     study = results.study
-    radiomics = any(isinstance(entry, Radiomics) for entry in study.used_features.values())
+    radiomics = any(isinstance(entry, Radiomics) for entry in results.used_features.values())
     used = [f"scikit-learn {version('scikit-learn')} {cite('scikit-learn')}"]
     used += [f"PyRadiomics {version('pyradiomics')}"] * radiomics
     used += [f"PyTorch {version('torch')} {cite('torch')}"] * bool(study.networks)

@@ -62,7 +62,9 @@ class TestSet:
         """Ends a title."""
         if self.cohort:
             return f"in the external cohort “{self.results.words.cohort_name(self.cohort)}”"
-        return "in cross-validation" if self.table("predictions")["fold"].any() else "in the test set"
+        if self.table("predictions")["fold"].any():
+            return "in cross-validation"
+        return f"in the {self.results.repeats} test sets" if self.results.repeats > 1 else "in the test set"
 
     @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:

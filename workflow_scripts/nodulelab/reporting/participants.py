@@ -12,7 +12,7 @@ from nodulelab.guards.errors import stop_on
 from nodulelab.reporting.document import Block, Heading, Paragraph, Picture, Table, printable, prose, see
 from nodulelab.reporting.flow_diagram import Flow, flow_diagram
 from nodulelab.reporting.methods import drawn_outlines
-from nodulelab.reporting.phrases import DASH, MINUS, capital, counted, listing, measured
+from nodulelab.reporting.phrases import DASH, MINUS, capital, counted, listing, measured, repeated
 from nodulelab.reporting.results import Results
 from nodulelab.reporting.vocabulary import UNNAMED
 from nodulelab.sampling.keeping import no_column, written
@@ -44,12 +44,6 @@ def _parts(results: Results) -> dict[str, pd.DataFrame]:
     return {"Development set": nodules[~tested], "Test set": nodules[tested]}
 
 
-def _reasons(results: Results, cohort: str) -> pd.Series:
-    """How many nodules were left out for each."""
-    kinds = [results.excluded[cohort]["kind"], results.selection(cohort)["reason"].dropna()]
-    return pd.concat([each.astype(object) for each in kinds]).value_counts(sort=False)
-
-
 def _splitting(results: Results) -> list[list[str]]:
     words, split, nodules = results.words, results.study.split, results.included(results.study.cohort)
     parts = _parts(results)
@@ -60,12 +54,12 @@ def _splitting(results: Results) -> list[list[str]]:
         return [[name, _size(rows), words.class_counts(rows["label"])] for name, rows in parts.items()]
     tested = results.splits[results.splits["role"] == TEST].groupby(["repeat", "fold"]).size()
     sizes = " to ".join(dict.fromkeys(f"{count:,}" for count in (tested.min(), tested.max())))
-    repeats = f", repeated {results.repeats} times" * (results.repeats > 1)
+    repeats = repeated(results.repeats)
     return [[f"{results.test_name()}{repeats}", f"{counted(len(tested), 'split')} with {sizes} test nodules"]]
 
 
 def _flow(results: Results, cohort: str) -> Flow:
-    own, included, reasons = cohort == results.study.cohort, results.included(cohort), _reasons(results, cohort)
+    own, included, reasons = cohort == results.study.cohort, results.included(cohort), results.left_out[cohort]
     listed = pd.concat([table[["patient_id"]] for table in (results.nodules[cohort], results.excluded[cohort])])
     left_out = [f"{capital(printable(reason))}: {count:,}" for reason, count in reasons.items()]
     return Flow(
@@ -159,7 +153,7 @@ def _tables(results: Results, sets: Mapping[str, pd.DataFrame]) -> Iterator[Tabl
 
 
 def _sentences(results: Results, cohort: str) -> str:
-    included, left_out = results.included(cohort), int(_reasons(results, cohort).sum())
+    included, left_out = results.included(cohort), int(results.left_out[cohort].sum())
     which = "cohort" if cohort == results.study.cohort else "external cohort"
     which += f" “{results.words.cohort_name(cohort)}”"
     if not left_out:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
+import numpy as np
 import pandas as pd
 
 from nodulelab.evaluation.ranks import is_positive, pooled, roc_curve
@@ -44,11 +45,12 @@ def _curves_by_model(test: TestSet) -> tuple[list[tuple[figures.Curve, str, figu
 def _curves_by_class(test: TestSet) -> list[tuple[figures.Curve, str, figures.Style]]:
     rows, classes = test.rows, test.results.words.classes
     plain, styles = rows.drop(columns=[f"score_{label}" for label in classes]), figures.styles(list(classes.values()))
-    return [
-        (roc_curve(plain.assign(label=(rows["label"] == label) * 1, score=rows[f"score_{label}"])), name, styles[name])
+    curves = {
+        name: roc_curve(plain.assign(label=(rows["label"] == label) * 1, score=rows[f"score_{label}"]))
         for label, name in classes.items()
         if (rows["label"] == label).any()
-    ]
+    }
+    return [((x, y), f"{name}: {number(np.trapezoid(y, x))}", styles[name]) for name, (x, y) in curves.items()]
 
 
 def _roc(test: TestSet) -> Picture:
@@ -60,9 +62,9 @@ def _roc(test: TestSet) -> Picture:
         f"(A) Receiver operating characteristic curves{'' if two else ' of each class against the rest'}"
         f"{', averaged over the repeats' * repeated}.{' Further models are pale grey.' * bool(others)} "
         f"(B) Decisions of {words.the_model(test.leader)}: nodules{', as the mean over the repeats' * repeated}, and "
-        f"their share of each row.{' AUC, area under the curve; CI, confidence interval.' * two}"
+        f"their share of each row. AUC, area under the curve{'; CI, confidence interval' * two}."
     )
-    draw = partial(figures.roc, curves, others, counts, classes, "AUC (95% CI)" * two)
+    draw = partial(figures.roc, curves, others, counts, classes, "AUC (95% CI)" if two else "AUC")
     return Picture(test.key("roc"), f"Discrimination {test.where}", note, draw, main=True)
 
 

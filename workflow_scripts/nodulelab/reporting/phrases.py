@@ -18,6 +18,10 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def repeated(times: int) -> str:
+    return "" if times == 1 else ", done twice" if times == 2 else f", repeated {times} times"
+
+
 def capital(text: str) -> str:
     """A word such as `pT1` stays as it is."""
     return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text

@@ -13,7 +13,7 @@ from nodulelab.evaluation.leader import fitted_as
 from nodulelab.evaluation.settings import BASELINES
 from nodulelab.evaluation.stored import trainings
 from nodulelab.evaluation.subgroups import BANDS, USUAL
-from nodulelab.features.settings import ImageFeatures, TableFeatures
+from nodulelab.features.settings import FeatureSet, ImageFeatures, TableFeatures
 from nodulelab.features.tables import all_columns
 from nodulelab.imaging.crops import Crops
 from nodulelab.networks.outcome import HISTORY, Outcome
@@ -122,6 +122,21 @@ class Results:
     def own_models(self) -> list[str]:
         """Those that were scored, without baselines, existing scores and a sweep's variants."""
         return [name for name in self.study.named_models if name in self.choices["models"] and name not in BASELINES]
+
+    @property
+    def used_features(self) -> dict[str, FeatureSet]:
+        """Of the classifiers that were scored. A stack may have done without some."""
+        used = {name for model in self.own_models if model in self.study.models for name in self.study.inputs_of(model)}
+        return {name: entry for name, entry in self.study.features.items() if name in used}
+
+    @cached_property
+    def left_out(self) -> dict[str, pd.Series]:
+        """By cohort, how many nodules were left out for each reason, in reading it and by the study's rules."""
+        reasons = {name: [self.excluded[name]["kind"], self.selection(name)["reason"]] for name in self.study.cohorts}
+        return {
+            name: pd.concat([each.astype(object) for each in both]).value_counts(sort=False)
+            for name, both in reasons.items()
+        }
 
     @property
     def tests(self) -> list[str | None]:
