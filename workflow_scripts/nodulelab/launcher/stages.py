@@ -31,7 +31,7 @@ STAGES = {
     "external": Stage("score the external cohorts", ("predict_external",)),
     "report": Stage(
         "the report, with its figures and tables",
-        ("evaluate_external", "explain_study", "project_study", "report_study"),
+        ("select_external", "evaluate_external", "explain_study", "attribute_study", "project_study", "report_study"),
     ),
 }
 # A rule that serves two stages is shown under the earlier.
