@@ -20,14 +20,15 @@ from nodulelab.outlining.unet import UNet
 NO_NODULE, TOO_LARGE = "no nodule at the point", "too large to outline"
 # LIDC-IDRI's readers outlined only 3 of 2,069 nodules beyond this.
 LARGEST_MM = 45.0
-MOST_LOOKS = 6
+MOST_LOOKS, LAST_LOOKS = 6, 4
 MIRRORS = ((), (1, 2), (0, 1), (0, 2), (0,), (0, 1, 2), (1,), (2,))
-LAST_LOOKS = 4
 # The chance from which a voxel is nodule. At one half, volumes are a twentieth smaller than the readers'.
 INSIDE = 0.45
 # A faint nodule may stay below that everywhere. It is then outlined at this share of its peak.
 FAINTEST, SHARE_OF_PEAK = 0.2, 0.6
 NEAR_MM = 3.0
+# The last look must reach this peak. So must the first, unless the finding touches the point.
+SURE, TOUCHING_MM = 0.5, 1.5
 SOLID_HU = -250
 
 
@@ -66,6 +67,8 @@ class Field:
 class Finding:
     mask: Mask
     places_mm: np.ndarray
+    peak: float
+    gap_mm: float
 
 
 @torch.inference_mode()
@@ -97,7 +100,7 @@ def _look(networks: Sequence[UNet], site: Site, field: Field, point_mm: np.ndarr
         return None
     pieces = ndimage.label(chances > min(INSIDE, SHARE_OF_PEAK * peak), np.ones((3, 3, 3)))[0]
     inside = pieces == np.bincount(pieces[near & (pieces > 0)]).argmax()
-    return Finding(masks.trimmed(inside, start), places_mm[inside])
+    return Finding(masks.trimmed(inside, start), places_mm[inside], peak, distances_mm[inside].min())
 
 
 def _fitted(found: Finding, site: Site) -> Field:
@@ -124,15 +127,17 @@ def _nothing(site: Site, point_mm: np.ndarray) -> UnusableError:
 def outline(networks: Sequence[UNet], site: Site) -> Mask:
     """The nodule at a site, or an UnusableError with the reason why there is none."""
     point_mm = site.scan.in_frame(site.scan.points(site.centre))
-    field = Field(point_mm, fields.FIRST_WIDTH_MM)
+    field, peaks = Field(point_mm, fields.FIRST_WIDTH_MM), []
     for _ in range(MOST_LOOKS):
         found = _look(networks, site, field, point_mm, 1) or _look(networks, site, field, point_mm, LAST_LOOKS)
         if found is None:
             raise _nothing(site, point_mm)
+        peaks.append(found.peak)
         before, field = field, _fitted(found, site)
         if field.width_mm < 1.15 * before.width_mm or field.width_mm > 2.5 * LARGEST_MM:
             break
-    if (found := _look(networks, site, field, point_mm, LAST_LOOKS)) is None:
+    found = _look(networks, site, field, point_mm, LAST_LOOKS)
+    if found is None or found.peak < SURE or (peaks[0] < SURE and found.gap_mm > TOUCHING_MM):
         raise _nothing(site, point_mm)
     if max(masks.diameter_mm(found.mask, site.scan.pixel_mm), np.ptp(found.places_mm[:, 0])) > LARGEST_MM:
         raise UnusableError(
