@@ -84,7 +84,7 @@ def test_every_nodule_has_three_planes_and_the_shared_page_names_no_one(cohort):
     assert all(word in page for word in ("secret-sound", "secret-gone.nrrd", "secret.nrrd had specks"))
     assert "secret" not in shared + headline
     assert "Case 6" in shared
-    assert headline.startswith("6 nodules of 6 patients: 3 benign, 3 malignant. Left out: 1, of which 1 for a fault")
+    assert headline.startswith("6 nodules of 6 patients: 3 Malignant, 3 benign. Left out: 1, of which 1 for a fault")
     assert "Worth a second look: 5 " in headline
     assert "A model" not in sheets(cohort).page
     assert sheets(cohort, threads=2) == sheets(cohort)

@@ -87,7 +87,9 @@ def test_a_terminal_is_redrawn_in_place_and_ctrl_c_ends_without_an_error(copy):
     command = [HOST / "nodulelab", "run", "export", "--forcerun", "train"]
     variables = host_variables() | {"TERM": "xterm"}
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-    with subprocess.Popen(command, cwd=copy, env=variables, start_new_session=True, **streams) as process:
+    # Tests that were started in the background would pass on their deafness to Ctrl-C.
+    options = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, cwd=copy, env=variables, **options, **streams) as process:
         os.close(theirs)
         shown = b""
         while shown.count(b" left") < 2:
@@ -155,6 +157,8 @@ def test_jobs_that_died_without_a_word_get_one_cause_of_each_kind(tmp_path):
     assert "in the stage train" in first
     assert "lack of memory" in first
     assert second.endswith("ImportError: no torch")
+    (full,) = ending.causes([(jobs[1], crashed)], f"{output}[train_fold s 1] Stopped: The disk is full.\n")
+    assert full.endswith(":\nThe disk is full.")
 
 
 def test_predict_on_a_bare_dicom_folder_says_what_it_needs(undisturbed, tmp_path):

@@ -51,8 +51,11 @@ def outdated_by(job: Job) -> Page | None:
     return page_of("report_study" if job.rule == "list_folds" else job.rule, job.wildcards)
 
 
-def _unlogged(told: str, output: str) -> str:
+def _unlogged(name: str, told: str, output: str) -> str:
     """Of a job that ended without a word in its log. `told` is Snakemake's account, and `output` what jobs printed."""
+    # A full disk may have had no room for its log.
+    if found := re.findall(rf"^\[{re.escape(name)}\] {logs.ERROR_PREFIX}(.*)", output, re.MULTILINE):
+        return str(found[-1])
     if re.search(r"SIGKILL|exit status 137|OUT_OF_MEMORY", told):
         return "The job was killed, most often for lack of memory. Give it more, or run with fewer --cores."
     if "non-zero exit status" in told and (found := re.findall(r"^Traceback .*\n(?: .*\n)*.*", output, re.MULTILINE)):
@@ -66,7 +69,8 @@ def causes(failed: Iterable[tuple[Job, str]], output: str) -> list[str]:
     found: dict[str, str] = {}
     for job, told in failed:
         said = logs.stop_message(job.log, (job.started or 0) - 1)
-        where = f" ({job.log})" if said else f" ({' '.join([job.rule, *job.wildcards.values()])})"
-        found.setdefault(said or _unlogged(told, output), f"{STOPPED} in the stage {job.stage}{where}:")
+        name = " ".join([job.rule, *job.wildcards.values()])
+        where = f"{STOPPED} in the stage {job.stage} ({job.log if said else name}):"
+        found.setdefault(said or _unlogged(name, told, output), where)
     shown = [f"{where}\n{cause}" for cause, where in found.items()][:MOST_CAUSES]
     return shown + [f"The full log has {len(found) - MOST_CAUSES} more causes."] * (len(found) > MOST_CAUSES)

@@ -1,6 +1,7 @@
 """Shows a run by its stages, in place of Snakemake's account of each job, which stays in the log file."""
 
 import logging
+import os
 import threading
 import time
 from collections import Counter
@@ -18,7 +19,6 @@ from nodulelab.runtime import logs
 LINES_WHILE_RUNNING = 24
 LINES_OF_A_WARNING = 6
 FIRST_REMINDER_S = 30
-WORTH_SHOWING = ("Creating conda environment", "Nothing to be done")
 STOPPING = ("Terminating processes on user request", "Will exit after finishing")
 
 
@@ -68,7 +68,9 @@ class Terminal(logging.Handler):
             self.interrupted = True
         elif record.levelno == logging.WARNING:
             self._warn(said.strip())
-        elif said.startswith(WORTH_SHOWING):
+        elif said.startswith("Creating conda environment"):
+            self._say("Building an environment for the jobs (once; a few minutes).")
+        elif said.startswith("Nothing to be done"):
             self._say(said)
 
     def _take_over(self) -> None:
@@ -144,7 +146,8 @@ class Terminal(logging.Handler):
         """Snakemake logs a local job's exception just before; a cluster's executor brings a message."""
         if job := self.jobs.get(number):
             self.told[job] = told or (self.errors.pop() if self.errors else "")
-            job.failed = not self.interrupted
+            # Ctrl-C may reach a job before Snakemake has noticed it.
+            job.failed = not (self.interrupted or "SIGINT" in self.told[job])
 
     def _keep_informed(self) -> None:
         reminder_s = FIRST_REMINDER_S
@@ -195,7 +198,7 @@ class Terminal(logging.Handler):
         more = f", with {counted(self.held_back, 'more warning')}" * bool(self.held_back)
         verdict = "Interrupted" if self.interrupted else "Failed" if unfinished else "Finished"
         closing = f"{verdict} after {spent}.{' The same command goes on from here.' * self.interrupted}"
-        closing += f" Full log{more}: {self.log.relative_to(Path.cwd())}" if self.log else ""
+        closing += f" Full log{more}: {os.path.relpath(self.log)}" if self.log else ""
         if not unfinished:
             return [closing, *said]
         output = self.log.read_text(errors="replace") if failed and self.log else ""

@@ -50,7 +50,7 @@ def flow(nodules: pd.DataFrame, excluded: pd.DataFrame, selection: pd.DataFrame 
 def _in_own_words(nodules: pd.DataFrame) -> pd.Series:
     """Each nodule's class, as `malignant` rather than `with label 1` where the table says so."""
     names = class_names(nodules).astype(object)
-    for name, words in nodules["label_text"].dropna().str.lower().groupby(names):
+    for name, words in nodules["label_text"].dropna().groupby(names):
         if str(name).startswith("with label") and (word := words.mode()[0])[0].isalpha():
             names = names.mask(names == name, word)
     return names
