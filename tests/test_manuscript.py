@@ -21,17 +21,24 @@ from PIL import Image
 from scipy.special import expit
 
 from builders import ROOT, execute, feature_sheet, launch, planned, write_config
+from nodulelab.classifiers.settings import CLASSIFIERS
 from nodulelab.evaluation.saliency import attribution
+from nodulelab.features.clinical_settings import CLINICAL_MODELS
+from nodulelab.features.settings import FEATURE_SETS
 from nodulelab.models import predict
 from nodulelab.networks.network import Network
-from nodulelab.networks.settings import architecture
+from nodulelab.networks.settings import ARCHITECTURES, architecture
 from nodulelab.planning.config import resolve
 from nodulelab.reporting import checklists
-from nodulelab.reporting.document import Paragraph, printable
+from nodulelab.reporting.descriptions import describe
+from nodulelab.reporting.document import MARK, Paragraph, printable
+from nodulelab.reporting.explained import mean_losses
 from nodulelab.reporting.explanation_figures import Axis, nomogram_scales
 from nodulelab.reporting.formula import linear_model
+from nodulelab.reporting.references import REFERENCES
 from nodulelab.reporting.report import build_document
 from nodulelab.reporting.results import Results
+from nodulelab.steps.settings import STEPS
 from nodulelab.storage.layout import StudyFiles
 
 POSITIVE, NEGATIVE, AGE = "$ca<b>nc_er$ {0}", "=доброкач", "_Âge $x^2$ <i>{years}</i>"
@@ -74,6 +81,7 @@ def paper(tmp_path_factory):
     home, away = sheet(143, 0, "SECRET"), sheet(9, 1, "HIDDEN")
     home.loc[[0, 1, 2], "histology"] = away.loc[0, "histology"] = None
     away.loc[1, "site"] = "new"
+    home["weight"], away["weight"] = [*range(50, 191), "not weighed", 60], 70
     home.to_csv(folder / "home.csv", index=False)
     away.to_csv(folder / "away.csv", index=False)
     write_config(folder, {name: {"format": "features", "path": f"{name}.csv"} for name in ("home", "away")}, STUDY)
@@ -156,12 +164,25 @@ def test_the_methods_describe_only_what_ran(finished):
     assert "The feature set “glcm” (96 features)" in without
 
 
+@pytest.mark.parametrize("family", [FEATURE_SETS, STEPS, CLASSIFIERS, ARCHITECTURES, CLINICAL_MODELS.values()])
+def test_every_built_in_method_has_words_of_its_own_and_cites_known_works(paper, monkeypatch, family):
+    monkeypatch.chdir(paper.folder.parents[2])
+    results, needed = read_results("s"), {"features": ["table"], "batch": "site", "field_mm": None}
+    for kind in family:
+        given = {key: value for key, value in needed.items() if key in kind.model_fields}
+        if not any(field.is_required() for key, field in kind.model_fields.items() if key not in given):
+            text = describe(kind(**given), results)
+            assert len(MARK.sub("", text).partition(" (")[0].split()) > 1, text
+            assert {key for _, keys in MARK.findall(text) for key in keys.split(",")} <= set(REFERENCES)
+
+
 def test_table_1_describes_each_set_by_class_with_its_missing_values(paper):
     table, home = table_of(paper, "characteristics"), sheet(143, 0, "")
     own, column = home[80:].query("histology == @POSITIVE"), table[f"Test set {POSITIVE}"]
     assert [name.split()[0] for name in table] == ["Development"] * 2 + ["Test"] * 2 + ["External:"] * 2
     assert numbers(r"# \(#\u2013#\)", column[AGE]) == pytest.approx(own["age"].quantile([0.5, 0.25, 0.75]), abs=0.051)
-    assert numbers("#", column["\u2003Missing"]) == [own["age"].isna().sum()]
+    assert [numbers("#", cell) for cell in column["\u2003Missing"]] == [[own["age"].isna().sum()], [1]]
+    assert numbers("#", column["Weight"]) == [(own.index + 50).to_series()[:-1].median()]
     assert column["\u2003F"] == f"{(own['sex'] == 'F').sum()} ({(own['sex'] == 'F').mean():.0%})"
 
 
@@ -355,12 +376,25 @@ def test_a_network_is_explained_on_right_and_wrong_test_cases(finished):
     assert "Raises the score" in svg_text(study, "saliency")
 
 
-def test_attributions_add_up_to_the_change_in_the_score():
-    settings = architecture({"architecture": "three_block", "maps": 4, "hidden": 8, "crop": {"size_px": 24}})
+def test_the_spread_of_an_importance_is_that_of_all_its_shuffles():
+    lost = np.random.default_rng(0).normal(size=(4, 3))
+    folds = {"features": "x", "fold": list("abcd"), "shuffles": 3, "auc_lost": lost.mean(1), "sd": lost.std(1, ddof=1)}
+    found = mean_losses(pd.DataFrame(folds), str).loc["x", ["auc_lost", "sd"]]
+    assert found.tolist() == pytest.approx([lost.mean(), lost.std(ddof=1)])
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape"),
+    [
+        ({"architecture": "three_block", "maps": 4, "hidden": 8, "crop": {"size_px": 24}}, (1, 24, 24)),
+        ({"architecture": "compact_3d", "maps": 2, "input_px": 16}, (1, 48, 48, 48)),
+    ],
+)
+def test_attributions_add_up_to_the_change_in_the_score(settings, shape):
     torch.manual_seed(0)
-    network, image = Network(settings, (1, 24, 24), 2), torch.zeros(1, 1, 24, 24)
-    image[..., 8:14, 8:14] = 5
-    maps = attribution(network, image)[1]
-    ends = network.raw_scores(network.infer(torch.cat([0 * image, image]))[1])[:, 0]
+    network, image = Network(architecture(settings), shape, 2), torch.zeros(1, *shape)
+    image[..., 12:22, 12:22] = 5
+    pixels, maps = attribution(network, image)
+    ends = network.raw_scores(network(torch.tensor(np.vstack([0 * pixels, pixels])))[1].detach())[:, 0]
     assert maps.sum() == pytest.approx(ends[1] - ends[0], rel=0.1)
-    assert not maps[image.numpy() == 0].any()
+    assert not maps[pixels == 0].any()

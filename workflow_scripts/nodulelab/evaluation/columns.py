@@ -25,9 +25,11 @@ def levels(nodules: pd.DataFrame, column: str) -> pd.Series:
     cells = nodules[column]
     keys = cell_keys(cells)
     patients = nodules["patient_id"].groupby(keys).nunique().nlargest(MOST_VALUES)
-    spelled = {key: cells[keys == key].mode()[0] for key in patients.index[patients >= LEAST_PATIENTS_PER_VALUE]}
+    spelled = {
+        key: cells[keys == key].value_counts().index[0] for key in patients.index[patients >= LEAST_PATIENTS_PER_VALUE]
+    }
     shown = {key: value for key, value in spelled.items() if not PATH.match(str(value))}
-    order = sorted(shown, key=lambda key: key if isinstance(shown[key], str) else shown[key])
+    order = sorted(shown, key=lambda key: (1, key) if isinstance(shown[key], str) else (0, shown[key]))
     words = {key: as_word(shown[key]) for key in order}
     named = keys.map(lambda key: words.get(key, RARE), na_action="ignore")
     return named.astype(pd.CategoricalDtype(dict.fromkeys([*words.values(), RARE]))).cat.remove_unused_categories()

@@ -53,7 +53,8 @@ def threshold_by_row(rows: pd.DataFrame, by_fold: Mapping[str, float], external:
 
 def operating_point(rows: pd.DataFrame, cuts: np.ndarray, resamples: Resamples, inflation: float) -> list[list[Any]]:
     """One model's median threshold, counts and rates, as rows of a metric with its interval."""
-    decided = rows.assign(predicted=(rows["score"].to_numpy() >= cuts).astype(int), rank=rows["score"])
+    # No rate depends on the ranks, and equal ones cost nothing.
+    decided = rows.assign(predicted=(rows["score"].to_numpy() >= cuts).astype(int), rank=0.0)
     draws = resamples.draws(decided)
     plain = {"threshold": median_low(cuts), **dict(zip(COUNTS, confusion(decided)["nodules"], strict=True))}
     found = {name: Interval(value, np.nan, np.nan) for name, value in plain.items()}

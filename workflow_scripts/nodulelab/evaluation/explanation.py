@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.classifiers.storage import load_learners
-from nodulelab.evaluation.importance import MOST_FEATURES, Shuffling, family, feature
+from nodulelab.evaluation.importance import MOST_FEATURES, SHUFFLES, Shuffling, family, feature
 from nodulelab.evaluation.leader import leading_parts
 from nodulelab.evaluation.settings import BASELINES
 from nodulelab.features.sets import StoredFeatures
@@ -40,7 +40,9 @@ def importance_tables(study: Study, inputs: Mapping[str, Mapping[str, Any]]) -> 
         for fold in (fold for fold in files.folds if fold.name in learners):
             table = features.table(fold)[0]
             batches = features.cohort_columns(table, settings.needed_columns)
-            shuffling = Shuffling(learners[fold.name], table, study.seed, batches)
+            shuffling = Shuffling(
+                learners[fold.name], table, study.seed, batches, max(2, -(-SHUFFLES // len(learners)))
+            )
             parts["importance"].append(shuffling.losses().assign(model=model, fold=fold.name))
             parts["feature_importance"].append(
                 shuffling.losses(single, MOST_FEATURES).assign(model=model, fold=fold.name)

@@ -15,6 +15,7 @@ from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION
 if TYPE_CHECKING:
     from nodulelab.classifiers.learner import Learner
 
+# Over all folds together, and at least two in each.
 SHUFFLES = 5
 MOST_FAMILIES = 30
 MOST_FEATURES = 20
@@ -38,13 +39,15 @@ class Shuffling:
     columns that its steps need.
     """
 
-    def __init__(self, learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> None:
+    def __init__(
+        self, learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None, shuffles: int
+    ) -> None:
         tested = (table["role"] == TEST).to_numpy()
         self.learner, self.table, self.labels = learner, table, table["label"].to_numpy()[tested]
         self.features = table.loc[tested, list(learner.columns)].to_numpy(float)
-        self.batches = pd.concat([(table[[]] if batches is None else batches)[tested]] * SHUFFLES)
-        rng = np.random.default_rng(seed)
-        self.shuffled = np.vstack([rng.permutation(self.features) for _ in range(SHUFFLES)])
+        self.batches = pd.concat([(table[[]] if batches is None else batches)[tested]] * shuffles)
+        self.shuffles, rng = shuffles, np.random.default_rng(seed)
+        self.shuffled = np.vstack([rng.permutation(self.features) for _ in range(shuffles)])
         # What the steps dropped belongs to no group.
         self.used = np.arange(len(learner.columns)) if learner.chain is None else learner.chain.kept
         self._known: dict[tuple[int, ...], np.ndarray] = {}
@@ -66,22 +69,22 @@ class Shuffling:
 
     def _areas(self, columns: tuple[int, ...]) -> np.ndarray:
         if columns not in self._known:
-            mixed = np.tile(self.features, (SHUFFLES, 1))
+            mixed = np.tile(self.features, (self.shuffles, 1))
             mixed[:, columns] = self.shuffled[:, columns]
-            raws = np.split(self.learner.raw_scores(mixed, self.batches), SHUFFLES)
+            raws = np.split(self.learner.raw_scores(mixed, self.batches), self.shuffles)
             self._known[columns] = np.array([auc(self.labels, raw) for raw in raws])
         return self._known[columns]
 
     def losses(self, name_of: Callable[[str], str] = family, most: int = MOST_FAMILIES) -> pd.DataFrame:
-        """For each group of `features`, the mean `auc_lost` and its standard deviation `sd` over the shuffles."""
+        """For each group of `features`, the mean `auc_lost` and its standard deviation `sd` over so many `shuffles`."""
         rows = []
         if len(np.unique(self.labels)) > 1:
             groups = self._groups(name_of, most)
             for name, members in groups.groupby(groups, sort=False):
                 lost = self._areas(()) - self._areas(tuple(members.index))
-                rows.append([name, len(members), lost.mean(), lost.std(ddof=1)])
-        return pd.DataFrame(rows, columns=["features", "columns", "auc_lost", "sd"])
+                rows.append([name, len(members), lost.mean(), lost.std(ddof=1), self.shuffles])
+        return pd.DataFrame(rows, columns=["features", "columns", "auc_lost", "sd", "shuffles"])
 
 
 def importance(learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
-    return Shuffling(learner, table, seed, batches).losses()
+    return Shuffling(learner, table, seed, batches, SHUFFLES).losses()

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from nodulelab.evaluation.importance import SHUFFLES
 from nodulelab.evaluation.leader import leading_parts
 from nodulelab.evaluation.ranks import is_positive
 from nodulelab.evaluation.settings import BASELINES, CHOSEN, THE_REST
@@ -28,10 +27,10 @@ SHOWN_BARS = 15
 def mean_losses(losses: pd.DataFrame, label: Callable[[str], str]) -> pd.DataFrame:
     """By feature, the mean and the standard deviation over all shuffles of the folds that measured it."""
     groups, folds = losses[losses["features"] != THE_REST].groupby("features"), losses["fold"].nunique()
-    table = groups["auc_lost"].agg(auc_lost="mean", folds="size")
-    squares = (SHUFFLES - 1) * groups["sd"].agg(lambda sd: (sd**2).sum())
-    squares += SHUFFLES * table["folds"] * groups["auc_lost"].var(ddof=0)
-    table = table.assign(sd=np.sqrt(squares / (SHUFFLES * table["folds"] - 1)))
+    table, shuffles = groups["auc_lost"].agg(auc_lost="mean", folds="size"), losses["shuffles"].iloc[0]
+    squares = (shuffles - 1) * groups["sd"].agg(lambda sd: (sd**2).sum())
+    squares += shuffles * table["folds"] * groups["auc_lost"].var(ddof=0)
+    table = table.assign(sd=np.sqrt(squares / (shuffles * table["folds"] - 1)))
     # A feature that one fold alone used comes after those that all did.
     table = table.loc[(table["auc_lost"] * table["folds"]).sort_values(ascending=False).index[:SHOWN_BARS]]
     names = [label(name) + f" ({count}/{folds})" * (count < folds) for name, count in table["folds"].items()]
@@ -60,8 +59,9 @@ def _importance(results: Results) -> Iterator[Block]:
         f"Among whole families of features, they were {tops[-1]}." * (len(tops) > 1),
     )
     note = (
-        f"The test AUC that is lost when a feature is shuffled: the mean and standard deviation (SD) over {SHUFFLES} "
-        f"shuffles{' in each fold' * (singles['fold'].nunique() > 1)}, for at most {SHOWN_BARS} features."
+        "The test AUC that is lost when a feature is shuffled: the mean and standard deviation (SD) over "
+        f"{singles['shuffles'].iloc[0]} shuffles{' in each fold' * (singles['fold'].nunique() > 1)}, for at most "
+        f"{SHOWN_BARS} features."
         + " Only those that followed the class most closely in training were shuffled singly." * partial_list
         + " In brackets is the number of folds that measured it." * (list(by_feature.index) != list(by_feature["name"]))
         + " Features that stand in for each other all look unimportant."
@@ -88,8 +88,9 @@ def _saliency(results: Results) -> Iterator[Block]:
     yield prose(f"{see('saliency')} shows what drove the score of {network} in its surest right and wrong decisions.")
     note = (
         "Above, the axial plane of a test nodule as the network saw it, with its reference class and its probability "
-        f"of being “{words.positive}”. Below, integrated gradients from a blank image, summed over the channels and "
-        "scaled for each case. A map shows which pixels moved the score, not that they did so for a sound reason."
+        f"of being “{words.positive}”. Below, integrated gradients from a blank image, summed over the channels, "
+        "smoothed, and scaled for each case. A map shows which pixels moved the score, not that they did so for a "
+        "sound reason."
     )
     yield Picture("saliency", f"Saliency maps of {network}", note, partial(explanation_figures.saliency, cases), True)
 

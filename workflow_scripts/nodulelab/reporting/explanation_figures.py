@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.ndimage import gaussian_filter
 from scipy.special import logit
 
 from nodulelab.reporting.canvas import COLOURS, GREY, panels
@@ -18,6 +21,9 @@ from nodulelab.reporting.phrases import measured
 PROBABILITIES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 # Of the nomogram's hundred points, about so many lie under one letter.
 POINTS_PER_LETTER = 1.45
+# Neighbouring pixels' attributions alternate in sign, so a map is blurred by this share of its width.
+BLUR = 0.03
+PULL = LinearSegmentedColormap.from_list("pull", [COLOURS[0], COLOURS[5], GREY, COLOURS[4], COLOURS[1]])
 
 
 def importance(tables: Mapping[str, pd.DataFrame]) -> Figure:
@@ -121,14 +127,18 @@ def saliency(cases: Sequence[Mapping[Any, Any]]) -> Figure:
         for column, case in enumerate(block):
             grey, pull = (np.reshape(case[key], (math.isqrt(len(case[key])), -1)) for key in ("image", "attribution"))
             above, below = (figure.add_subplot(grid[2 * row + level, column], xticks=[], yticks=[]) for level in (0, 1))
-            above.imshow(grey, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+            for axes in (above, below):
+                axes.imshow(grey, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+                axes.spines[:].set_visible(False)
             above.set_title(case["title"], loc="center", fontsize=7)
-            scaled = pull / (np.quantile(np.abs(pull), 0.995) or 1)
-            shown = below.imshow(scaled, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
-            below.spines[:].set(visible=True, color=GREY, lw=0.5)
+            smooth = gaussian_filter(pull, BLUR * len(pull))
+            scaled = smooth / (np.abs(smooth).max() or 1)
+            below.imshow(scaled, cmap=PULL, vmin=-1, vmax=1, alpha=np.abs(scaled) ** 0.5, interpolation="nearest")
             if not column:
                 above.set_ylabel("Wrong" if case["wrong"] else "Right", fontweight="bold")
                 below.set_ylabel("Attribution")
-    bar = figure.colorbar(shown, ax=figure.axes, location="bottom", shrink=0.4, aspect=30, pad=0.02)
+    bar = figure.colorbar(
+        ScalarMappable(Normalize(-1, 1), PULL), ax=figure.axes, location="bottom", shrink=0.4, aspect=30, pad=0.02
+    )
     bar.set_ticks([-1, 0, 1], labels=["Lowers the score", "0", "Raises the score"])
     return figure

@@ -27,6 +27,10 @@ def _exact(value: float) -> str:
     return f"{value:z.7g}".replace("-", "\u2212")
 
 
+def _ratio(value: float) -> str:
+    return number(value, 2) if 0.1 <= value < 100 else measured(value, 2)
+
+
 def _effects(terms: pd.DataFrame) -> pd.DataFrame:
     """Adds each term's `log_ratio`, and `per` what. A category's values are compared with its commonest."""
     terms = terms.assign(variable=terms["feature"].map(feature))
@@ -61,7 +65,7 @@ def _odds_table(terms: pd.DataFrame, intercept: float, which: str, results: Resu
         [
             results.words.feature(row["feature"]),
             measured(row["coefficient"], 4),
-            "1 (reference)" if row["is_reference"] else measured(np.exp(row["log_ratio"])),
+            "1 (reference)" if row["is_reference"] else _ratio(np.exp(row["log_ratio"])),
             row["per"],
             "" if row["is_level"] else _exact(row["median"]),
         ]

@@ -7,7 +7,6 @@ from nodulelab import __version__
 from nodulelab.classifiers.settings import INNER_FOLDS
 from nodulelab.evaluation.delong import why_no_delong
 from nodulelab.evaluation.evaluate import RESAMPLES, SUBGROUP_RESAMPLES
-from nodulelab.evaluation.importance import SHUFFLES
 from nodulelab.evaluation.leader import members
 from nodulelab.evaluation.matching import CALIPER
 from nodulelab.evaluation.settings import ACQUISITION, CHOSEN, SIZE
@@ -118,18 +117,16 @@ def _outlines(results: Results) -> Iterator[Block]:
 
 
 def _features(results: Results) -> Iterator[Block]:
-    table, sentences = results.features, []
+    table = results.features
+    yield from [Heading("features", "Features")] * bool(results.used_features)
     for name, entry in results.used_features.items():
         values = table[[column for column in table if results.words.feature_set(column) == name]]
         gaps = int(values.isna().to_numpy().sum())
-        sentences += [
+        missing = f"Of its values, {gaps:,} ({percent(gaps / values.size)}) were" if gaps else "No value was"
+        yield prose(
             f"The feature set “{name}” ({counted(values.shape[1], 'feature')}) held {describe(entry, results)}.",
-            f"Of its values, {gaps:,} ({percent(gaps / values.size)}) were missing."
-            if gaps
-            else "No value was missing.",
-        ]
-    if sentences:
-        yield from (Heading("features", "Features"), prose(*sentences))
+            f"{missing} missing.",
+        )
 
 
 def _scheme(results: Results) -> str:
@@ -334,7 +331,7 @@ def _statistics(results: Results) -> Iterator[Block]:
         "As a sensitivity analysis, the same predictions were scored under other rules for the ratings."
         * (LABEL_RULE in breakdowns),
         "A feature's importance was the test AUC lost when its values were shuffled "
-        f"{cite('random_forest')}, {SHUFFLES} times in each fold." * bool(len(tables["importance"])),
+        f"{cite('random_forest')}." * bool(len(tables["importance"])),
         f"Saliency maps are integrated gradients {cite('integrated_gradients')} from a blank image, computed with "
         f"Captum {cite('captum')}." * bool(len(tables["saliency"])),
     )

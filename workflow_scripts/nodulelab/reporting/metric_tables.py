@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.evaluation.decisions import COUNTS, RATES
+from nodulelab.evaluation.delong import why_no_delong
 from nodulelab.evaluation.evaluate import too_small
 from nodulelab.evaluation.matching import CALIPER
 from nodulelab.evaluation.settings import BASELINES, SIZE
@@ -159,9 +160,10 @@ def operating_points(test: TestSet) -> dict[float | None, dict[Any, Any]]:
 
 def operating_table(test: TestSet) -> Table:
     counts, results = ("tp", "fp", "fn", "tn"), test.results
+    own = METRIC_NAMES["weighted_accuracy"].format(percent(results.study.positive_share))
     rows = [
         [
-            f"Sensitivity of {percent(target)}" if target else "Accuracy",
+            f"Sensitivity of {percent(target)}" if target else own,
             number(point["threshold"]["value"]),
             *(mean_count(point[name]["value"]) for name in counts),
             *(cell(point[name]) for name in RATES),
@@ -207,7 +209,11 @@ def comparison_table(test: TestSet, name: str = "comparisons") -> Table:
         "all pairs of a family, also those not shown. CI, confidence interval."
     )
     title = f"Paired differences in AUC{' per patient' * (name != 'comparisons')}"
-    return test.made(name, title, header, rows, note + " DeLong's p is not corrected." * int(delong))
+    if delong:
+        note += " DeLong's p is not corrected."
+    elif name == "comparisons" and (reason := why_no_delong(test.table("predictions"))):
+        note += f" DeLong's test does not apply, because {reason}."
+    return test.made(name, title, header, rows, note)
 
 
 def matched_table(test: TestSet) -> Table:
@@ -216,8 +222,8 @@ def matched_table(test: TestSet) -> Table:
     first = found[test.leader]
     note = (
         f"A pair is a positive and a negative nodule whose diameters differ by at most {percent(CALIPER)}; "
-        f"{first['nodules']:,} nodules ({first['positives']:,} positive) had a match. A model that knows only size "
-        f"scores near 0.5 on them. {INTERVALS}"
+        f"{first['nodules']:,} nodules ({first['positives']:,} positive) had a match. The AUC of diameter alone "
+        f"shows how much of a difference in size is left within the pairs. {INTERVALS}"
     )
     header = ["Model", "AUC, all nodules", "AUC, size-matched pairs"]
     return test.made("size_matched", "Discrimination among nodules of the same size", header, rows, note, leading=0)

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from nodulelab.cohorts.cells import as_numbers
 from nodulelab.evaluation.columns import LEAST_PATIENTS_PER_VALUE, RARE, is_measurement, levels
 from nodulelab.features.tables import all_columns
 from nodulelab.guards.errors import stop_on
@@ -61,7 +62,7 @@ def _splitting(results: Results) -> list[list[str]]:
 def _flow(results: Results, cohort: str) -> Flow:
     own, included, reasons = cohort == results.study.cohort, results.included(cohort), results.left_out[cohort]
     listed = pd.concat([table[["patient_id"]] for table in (results.nodules[cohort], results.excluded[cohort])])
-    left_out = [f"{capital(printable(reason))}: {count:,}" for reason, count in reasons.items()]
+    left_out = [f"{capital(printable(reason))} (n = {count:,})" for reason, count in reasons.items()]
     return Flow(
         [f"{'Cohort' if own else 'External cohort'} “{results.words.cohort_name(cohort)}”", _size(listed)],
         [f"Left out: {counted(reasons.sum(), 'nodule')}", *left_out] if left_out else [],
@@ -115,11 +116,18 @@ def _rows(everyone: pd.DataFrame, column: str, name: str, groups: list[pd.Series
         yield ["\u2003Missing", *(_share(values[group].isna().sum(), group.sum()) for group in groups)]
 
 
+def _values(results: Results, rows: pd.DataFrame, column: str) -> pd.Series:
+    """In a column of numbers, a stray word counts as missing."""
+    values, home = written(rows, column), written(results.tables["nodules"], column)
+    of_numbers = is_measurement(home) or column in results.cohort["unreadable_columns"]
+    return as_numbers(values)[0] if of_numbers and not pd.api.types.is_numeric_dtype(values) else values
+
+
 def _tables(results: Results, sets: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
     """Sets that do not fit beside each other go into further tables."""
     words, columns = results.words, _characteristics(results)
     own = [
-        rows[["patient_id", "label"]].join(pd.DataFrame({f"_{c}": written(rows, c) for c in columns if c in rows}))
+        rows[["patient_id", "label"]].assign(**{f"_{c}": _values(results, rows, c) for c in columns if c in rows})
         for rows in sets.values()
     ]
     everyone = pd.concat([rows.assign(part=name) for name, rows in zip(sets, own, strict=True)], ignore_index=True)
@@ -196,5 +204,6 @@ def participants(results: Results) -> Iterator[Block]:
     yield from (Paragraph(note, "note") for note in _notes(results))
     flows = [_flow(results, name) for name in study.cohorts]
     note = "Each nodule that was left out is counted under the first reason that applied."
+    note *= any(flow.left_out for flow in flows)
     yield Picture("flow", "Flow of nodules through the study", note, partial(flow_diagram, flows), main=True)
     yield from tables
