@@ -1,5 +1,7 @@
 """DeLong's test, calibration, decision curves, operating points and size matching, against values found otherwise."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,8 +117,8 @@ def test_an_operating_point_is_set_on_held_out_patients_and_counted_on_test_pati
     raw = np.random.default_rng(0).normal(2 * labels)
     rows = scored(labels, raw).assign(copy="original", role=np.repeat(["validation", "test"], [40, 200]), raw_0=raw)
     predictions, choices = gather({"m": {Fold(0, 0): Scored(rows)}}, ["m"], 0.5, sensitivities=[0.9])
-    # Of 20 held-out positives, 18 reach the third lowest.
-    expected = confusion_matrix(labels[40:], raw[40:] >= np.sort(raw[1:40:2])[2]).ravel()
+    # A new positive reaches the second lowest of 20 held-out ones 19 times in 21, and the third only 18 times.
+    expected = confusion_matrix(labels[40:], raw[40:] >= np.sort(raw[1:40:2])[1]).ravel()
     for external in (False, True):
         tables = tables_of(predictions, choices=choices, external=external, sensitivities=[0.9])
         point = tables["operating_points"].set_index("metric")["value"]
@@ -165,3 +167,13 @@ def test_a_value_of_one_patient_or_a_path_is_never_a_group():
     values = ["North", "north", "North", *["Mrs Smith"] * 4, *["/data/ward"] * 3, None]
     nodules = pd.DataFrame({"patient_id": list("abcddddefgh"), "site": values})
     assert levels(nodules, "site").dropna().tolist() == ["North"] * 3 + [RARE] * 7
+
+
+def test_a_test_set_of_one_class_has_undefined_figures_and_no_error():
+    rows = two_models().query("label == 1")
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        tables = tables_of(rows, described(rows, diameter_mm=9.0), external=True)
+    found = tables["metrics"].query("model == 'm'").set_index("metric")["value"]
+    assert found["sensitivity"] == pytest.approx(rows.query("model == 'm'")["predicted"].mean())
+    assert found[["auc", "specificity"]].isna().all()
+    assert tables["calibration"]["value"].isna().all()

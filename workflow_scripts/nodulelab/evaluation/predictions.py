@@ -31,10 +31,14 @@ def calibrate(rows: pd.DataFrame, positive_share: float) -> dict[str, Any]:
 
 
 def _raw_thresholds(rows: pd.DataFrame, sensitivities: Sequence[float]) -> dict[str, float]:
-    """For each sensitivity, the highest raw score that at least that share of the held-out positives reach."""
+    """For each sensitivity, a raw score that new positives can be expected to reach at least that often.
+
+    A new positive reaches the k-th highest of n held-out ones k times in n + 1. With too few, it is their lowest.
+    """
     labels, raw = _part(rows, VALIDATION)
     descending = np.sort(raw[labels == 1, 0])[::-1]
-    return {str(each): float(descending[math.ceil(round(each * len(descending), 9)) - 1]) for each in sensitivities}
+    places = {each: math.ceil(round(each * (len(descending) + 1), 9)) for each in sensitivities}
+    return {str(each): float(descending[:place][-1]) for each, place in places.items()}
 
 
 def _predicted(rows: pd.DataFrame, calibration: Mapping[str, float]) -> dict[str, np.ndarray]:

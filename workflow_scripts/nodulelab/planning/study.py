@@ -137,7 +137,8 @@ class Study(Settings):
             "leaks": self.split.leaks,
         }
         sensitivities = self.report.sensitivities if self.labels.classes == 2 else []
-        shared |= {"subgroups": self.report.subgroups, "sensitivities": sensitivities}
+        sites = [self.split.column] * (self.split.scheme == "by_column")
+        shared |= {"subgroups": list(dict.fromkeys([*sites, *self.report.subgroups])), "sensitivities": sensitivities}
         return Evaluation.model_validate(shared | {"fixed": list(self.scores), "unscaled": unscaled})
 
     @property

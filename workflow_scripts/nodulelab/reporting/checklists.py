@@ -192,7 +192,7 @@ def _facts(results: Results) -> set[str]:
         "stability": any(model.needs_repeats for model in study.models.values()),
         "drawn": results.cohort.get("outlines"),
         "sets": study.external or not (results.several_fits or study.split.leaks),
-        "centres": (tables["subgroups"]["breakdown"] == "site").any(),
+        "centres": tables["subgroups"]["breakdown"].isin(["site", study.split.column]).any(),
         "comparisons": len(tables["comparisons"]),
         "explained": len(tables["importance"]) or len(tables["saliency"]),
     }

@@ -46,8 +46,12 @@ def _importance(results: Results) -> Iterator[Block]:
     tables = {"": by_feature}
     if partial_list and set(families["features"]) - set(singles["features"]) and families["columns"].median() > 1:
         tables = {"A  Single features": by_feature, "B  Families of features": mean_losses(families, words.feature)}
-    role = "" if model == results.model else ", a part of the leading model,"
-    role = role if model in leading_parts(results.study, results.choices) else ", which is not the leading model,"
+    if model == results.exported_as:
+        role = ", which validated best over all folds," * (model != results.model)
+    elif model in leading_parts(results.study, results.choices):
+        role = ", a part of the leading model,"
+    else:
+        role = ", which is not the leading model,"
     tops = [
         listing(f"{row.name} ({number(row.auc_lost)}, SD {number(row.sd)})" for row in table[:3].itertuples())
         for table in tables.values()

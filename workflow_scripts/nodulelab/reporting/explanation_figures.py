@@ -21,6 +21,8 @@ from nodulelab.reporting.phrases import measured
 PROBABILITIES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 # Of the nomogram's hundred points, about so many lie under one letter.
 POINTS_PER_LETTER = 1.45
+# An axis below this share of the longest shows only its ends.
+SHORT_AXIS = 0.12
 # Neighbouring pixels' attributions alternate in sign, so a map is blurred by this share of its width.
 BLUR = 0.03
 PULL = LinearSegmentedColormap.from_list("pull", [COLOURS[0], COLOURS[5], GREY, COLOURS[4], COLOURS[1]])
@@ -58,6 +60,7 @@ class Axis:
         """`share` is its length beside the longest axis. Its ends are round values that take in `low` and `high`."""
         values = _round_values(low, high, max(1, round(8 * share)))
         values = values[np.searchsorted(values, low, "right") - 1 : np.searchsorted(values, high) + 1]
+        values = values[[0, -1]] if share < SHORT_AXIS else values
         digits = next(each for each in range(3, 17) if len({measured(value, each) for value in values}) == len(values))
         return cls(name, {measured(value, digits): coefficient * value for value in values})
 
@@ -77,16 +80,17 @@ def nomogram_scales(predictors: Sequence[Axis], intercept: float) -> tuple[list[
 
 
 def _ruler(axes: Any, level: int, marks: Mapping[str, float]) -> None:
-    """A label that would touch the last goes below the line, and is left out if it has no room there either."""
-    places, edges = sorted(marks.values()), {-1: -np.inf, 1: -np.inf}
-    axes.plot([places[0], places[-1]] if places else [], [level] * 2 * bool(places), color="black", lw=0.8)
-    for text, place in sorted(marks.items(), key=lambda mark: mark[1]):
+    """The ends are labelled first. A label without room above the line goes below it; there, a number gives way."""
+    ordered = sorted(marks.items(), key=lambda mark: mark[1])
+    taken: dict[float, list[tuple[float, float]]] = {-0.13: [], 0.13: [], 0.4: []}
+    axes.plot(list(marks.values()), [level] * len(marks), color="black", lw=0.8)
+    for text, place in dict([*ordered[:1], *ordered[-1:], *ordered]).items():
         reach = POINTS_PER_LETTER * (len(text) + 1) / 2
-        side = next((side for side, edge in edges.items() if place - reach >= edge), None)
-        if side:
-            edges[side] = place + reach
-            axes.plot([place] * 2, [level, level + 0.1 * side], color="black", lw=0.8)
-            axes.text(place, level + 0.13 * side, text, ha="center", va="bottom" if side < 0 else "top", fontsize=7)
+        free = [row for row, others in taken.items() if all(abs(place - at) >= reach + own for at, own in others)]
+        if (row := next(iter(free), 0.4)) < 0.4 or any(map(str.isalpha, text)):
+            taken[row].append((place, reach))
+            axes.plot([place] * 2, [level, level + 0.1 * np.sign(row)], color="black", lw=0.8)
+            axes.text(place, level + row, text, ha="center", va="bottom" if row < 0 else "top", fontsize=7)
 
 
 def nomogram(predictors: Sequence[Axis], intercept: float, positive: str) -> Figure:

@@ -149,6 +149,8 @@ def linear_model(results: Results) -> Iterator[Block]:
 
     yield Heading("specification", "The final model")
     yield prose(
+        "For new patients, the model that validated best over all folds was taken."
+        * (results.exported_as != results.model),
         f"The final form of {words.the_model(results.exported_as)}"
         f"{', refitted on all development patients,' * results.study.is_nested(results.exported_as)} "
         f"was linear in {counted(count, 'feature')} ({see('odds_ratios', *['nomogram'] * bool(axes))}).",

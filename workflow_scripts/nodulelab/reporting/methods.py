@@ -61,7 +61,7 @@ def _outcome(results: Results) -> Iterator[Block]:
     if not words.rated:
         sides = [listing((f"“{word}”" for word in words.label_words(label)), "or") for label in (0, 1)]
         sides = [
-            side if name in (*UNNAMED, side[1:-1]) else f"{side} ({name})"
+            side if name in UNNAMED or name.partition(" or ")[0] in side else f"{side} ({name})"
             for side, name in zip(sides, words.classes.values(), strict=True)
         ]
         yield prose(
@@ -320,7 +320,8 @@ def _statistics(results: Results) -> Iterator[Block]:
         * any(map(results.has_patient_figures, results.tests)),
     )
     yield prose(
-        f"Calibration{'' if two else ' of the probability of a 4 or 5'} was assessed by a plot, the Brier score, and "
+        "Where two classes were needed, a rating of 4 or 5 counted as positive." * (not two),
+        "Calibration was assessed by a plot, the Brier score, and "
         f"the calibration slope and intercept {cite('calibration')}, with standard errors clustered by patient. "
         f"Clinical usefulness was assessed by decision curves {cite('decision_curves')}.",
         "To show what a model adds to size, the AUC was also computed among pairs of a positive and a negative nodule "

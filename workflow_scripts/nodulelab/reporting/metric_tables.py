@@ -121,7 +121,10 @@ def _by_model(
 
 def performance_tables(test: TestSet) -> Iterator[Table]:
     if test.results.study.labels.classes != 2:
-        note = "The AUC is the mean of each class against the rest. Calibration is of the probability of a 4 or 5."
+        note = (
+            "The AUC is the mean of each class against the rest, and the Brier score the sum over the classes. "
+            "Slope and intercept are of the probability of a 4 or 5."
+        )
         metrics = ["auc", "accuracy", "brier", "slope", "intercept"]
         yield _by_model(test, "performance", "Performance", test.metrics, metrics, note, main=True)
         return
@@ -225,6 +228,7 @@ def matched_table(test: TestSet) -> Table:
         f"{first['nodules']:,} nodules ({first['positives']:,} positive) had a match. The AUC of diameter alone "
         f"shows how much of a difference in size is left within the pairs. {INTERVALS}"
     )
+    note += " In the pairs, a rating of 4 or 5 is positive." * (test.results.study.labels.classes != 2)
     header = ["Model", "AUC, all nodules", "AUC, size-matched pairs"]
     return test.made("size_matched", "Discrimination among nodules of the same size", header, rows, note, leading=0)
 
@@ -237,7 +241,7 @@ def subgroup_areas(test: TestSet) -> pd.DataFrame:
     own = test.rows.groupby("nodule_id")["label"].first()
     counts = [
         [breakdown, group, len(labels), int((labels >= first_positive).sum()), model]
-        for breakdown, group, labels in groups(test.rows, nodules, results.study.report.subgroups)
+        for breakdown, group, labels in groups(test.rows, nodules, results.study.evaluation.subgroups)
         if breakdown != LABEL_RULE or not (len(labels) == len(own) and labels.eq(own).all())
         for model in test.compared
     ]

@@ -15,7 +15,6 @@ from nodulelab.reporting.flow_diagram import Flow, flow_diagram
 from nodulelab.reporting.methods import drawn_outlines
 from nodulelab.reporting.phrases import DASH, MINUS, capital, counted, listing, measured, repeated
 from nodulelab.reporting.results import Results
-from nodulelab.reporting.vocabulary import UNNAMED
 from nodulelab.sampling.keeping import no_column, written
 from nodulelab.sampling.splits import TEST
 
@@ -84,7 +83,9 @@ def _characteristics(results: Results) -> list[str]:
     if len(own) > MOST_OWN_COLUMNS:
         own = [name for name in own if DEMOGRAPHIC.fullmatch(name)][:MOST_OWN_COLUMNS]
     first = [name for name in own if DEMOGRAPHIC.fullmatch(name)]
-    names = dict.fromkeys([*first, "diameter_mm", *own, *study.report.subgroups, *study.batch_columns, *ACQUISITION])
+    names = dict.fromkeys(
+        [*first, "diameter_mm", *own, *study.evaluation.subgroups, *study.batch_columns, *ACQUISITION]
+    )
     return [
         name for name in names if name in nodules and nodules[name].notna().any() and not _may_identify(nodules[name])
     ]
@@ -178,14 +179,14 @@ def _notes(results: Results) -> Iterator[str]:
     for crop, ids in results.truncated.items():
         if count := len(ids & taken):
             yield f"{counted(count, 'nodule')} reached past the crop {crop}."
-    if tuple(results.words.classes.values()) == UNNAMED:
-        yield "The labels do not name their classes. To name them, add report: {classes: [benign, malignant]}."
+    if results.words.lacks_names:
+        yield "To give the classes short names, add this to the study: report: {classes: [benign, malignant]}."
 
 
 def participants(results: Results) -> Iterator[Block]:
     study, words, parts = results.study, results.words, _parts(results)
     included = results.included(study.cohort)
-    sets = parts or {capital(words.cohort_name(study.cohort)): included}
+    sets = parts or {"Development cohort" if study.external else "Cohort": included}
     sets = sets | {f"External: {words.cohort_name(name)}": results.included(name) for name in study.external}
     tables = list(_tables(results, sets))
     medians = included.groupby("label")["diameter_mm"].median() if results.facts.sizes else pd.Series()

@@ -20,4 +20,4 @@ class Report(Settings):
     subgroups: Annotated[list[Column], Distinct] = []
     """Further columns to break the results down by, beside size, scanner, site, slice thickness and sex."""
     sensitivities: Annotated[list[Share], Distinct] = [0.9]
-    """Further operating points. Each gets a threshold that reaches it on held-out development patients."""
+    """Further operating points. Each gets a threshold from held-out scores of development patients."""

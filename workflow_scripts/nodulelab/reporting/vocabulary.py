@@ -15,7 +15,6 @@ from nodulelab.features.settings import TableFeatures
 from nodulelab.features.tables import categories
 from nodulelab.planning.study import Study
 from nodulelab.reporting.document import printable
-from nodulelab.reporting.phrases import listing
 from nodulelab.sampling.keeping import cell_keys, written
 from nodulelab.sampling.labels import by_column
 
@@ -56,9 +55,9 @@ class Vocabulary:
     def _class(self, label: int) -> str:
         words, column = self.label_words(label), self.study.labels.column or "label"
         if telling := [word for word in words if not re.fullmatch(r"yes|no|[a-z]|-?\d.*", word_key(word))]:
-            return listing(telling, "or") if len(telling) <= MOST_WORDS else f"{telling[0]} or other"
+            return " or ".join(sorted(telling)) if len(telling) <= MOST_WORDS else UNNAMED[label]
         if column != "label":
-            return f"{self.column(column)} {listing(sorted(words), 'or')}"
+            return f"{self.column(column)} {' or '.join(sorted(words))}"
         return ("non-nodule", "nodule")[label] if self.cohort["format"] == "luna16" else UNNAMED[label]
 
     @cached_property
@@ -71,6 +70,13 @@ class Vocabulary:
         if self.rated:
             return {0: "rated benign", 1: "rated malignant"}
         return {label: self._class(label) for label in (0, 1)}
+
+    @property
+    def lacks_names(self) -> bool:
+        """Whether the labels give a class no name, or a clumsy one."""
+        return not self.study.report.classes and any(
+            name in UNNAMED or len(name) > 30 for name in self.classes.values()
+        )
 
     @property
     def positive(self) -> str:
