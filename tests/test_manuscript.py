@@ -172,7 +172,7 @@ def test_every_built_in_method_has_words_of_its_own_and_cites_known_works(paper,
         given = {key: value for key, value in needed.items() if key in kind.model_fields}
         if not any(field.is_required() for key, field in kind.model_fields.items() if key not in given):
             text = describe(kind(**given), results)
-            assert len(MARK.sub("", text).partition(" (")[0].split()) > 1, text
+            assert len(re.sub(r"\(.*?\)", "", MARK.sub("", text)).split()) > 1, text
             assert {key for _, keys in MARK.findall(text) for key in keys.split(",")} <= set(REFERENCES)
 
 
