@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from nodulelab.evaluation.decisions import COUNTS, RATES
+from nodulelab.evaluation.delong import why_no_delong
 from nodulelab.evaluation.evaluate import too_small
 from nodulelab.evaluation.matching import CALIPER
 from nodulelab.evaluation.settings import BASELINES, SIZE
@@ -120,7 +121,10 @@ def _by_model(
 
 def performance_tables(test: TestSet) -> Iterator[Table]:
     if test.results.study.labels.classes != 2:
-        note = "The AUC is the mean of each class against the rest. Calibration is of the probability of a 4 or 5."
+        note = (
+            "The AUC is the mean of each class against the rest, and the Brier score the sum over the classes. "
+            "Slope and intercept are of the probability of a 4 or 5."
+        )
         metrics = ["auc", "accuracy", "brier", "slope", "intercept"]
         yield _by_model(test, "performance", "Performance", test.metrics, metrics, note, main=True)
         return
@@ -159,9 +163,10 @@ def operating_points(test: TestSet) -> dict[float | None, dict[Any, Any]]:
 
 def operating_table(test: TestSet) -> Table:
     counts, results = ("tp", "fp", "fn", "tn"), test.results
+    own = METRIC_NAMES["weighted_accuracy"].format(percent(results.study.positive_share))
     rows = [
         [
-            f"Sensitivity of {percent(target)}" if target else "Accuracy",
+            f"Sensitivity of {percent(target)}" if target else own,
             number(point["threshold"]["value"]),
             *(mean_count(point[name]["value"]) for name in counts),
             *(cell(point[name]) for name in RATES),
@@ -207,7 +212,11 @@ def comparison_table(test: TestSet, name: str = "comparisons") -> Table:
         "all pairs of a family, also those not shown. CI, confidence interval."
     )
     title = f"Paired differences in AUC{' per patient' * (name != 'comparisons')}"
-    return test.made(name, title, header, rows, note + " DeLong's p is not corrected." * int(delong))
+    if delong:
+        note += " DeLong's p is not corrected."
+    elif name == "comparisons" and (reason := why_no_delong(test.table("predictions"))):
+        note += f" DeLong's test does not apply, because {reason}."
+    return test.made(name, title, header, rows, note)
 
 
 def matched_table(test: TestSet) -> Table:
@@ -216,9 +225,10 @@ def matched_table(test: TestSet) -> Table:
     first = found[test.leader]
     note = (
         f"A pair is a positive and a negative nodule whose diameters differ by at most {percent(CALIPER)}; "
-        f"{first['nodules']:,} nodules ({first['positives']:,} positive) had a match. A model that knows only size "
-        f"scores near 0.5 on them. {INTERVALS}"
+        f"{first['nodules']:,} nodules ({first['positives']:,} positive) had a match. The AUC of diameter alone "
+        f"shows how much of a difference in size is left within the pairs. {INTERVALS}"
     )
+    note += " In the pairs, a rating of 4 or 5 is positive." * (test.results.study.labels.classes != 2)
     header = ["Model", "AUC, all nodules", "AUC, size-matched pairs"]
     return test.made("size_matched", "Discrimination among nodules of the same size", header, rows, note, leading=0)
 
@@ -231,7 +241,7 @@ def subgroup_areas(test: TestSet) -> pd.DataFrame:
     own = test.rows.groupby("nodule_id")["label"].first()
     counts = [
         [breakdown, group, len(labels), int((labels >= first_positive).sum()), model]
-        for breakdown, group, labels in groups(test.rows, nodules, results.study.report.subgroups)
+        for breakdown, group, labels in groups(test.rows, nodules, results.study.evaluation.subgroups)
         if breakdown != LABEL_RULE or not (len(labels) == len(own) and labels.eq(own).all())
         for model in test.compared
     ]

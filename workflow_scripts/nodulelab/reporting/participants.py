@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from nodulelab.cohorts.cells import as_numbers
 from nodulelab.evaluation.columns import LEAST_PATIENTS_PER_VALUE, RARE, is_measurement, levels
 from nodulelab.features.tables import all_columns
 from nodulelab.guards.errors import stop_on
@@ -14,7 +15,6 @@ from nodulelab.reporting.flow_diagram import Flow, flow_diagram
 from nodulelab.reporting.methods import drawn_outlines
 from nodulelab.reporting.phrases import DASH, MINUS, capital, counted, listing, measured, repeated
 from nodulelab.reporting.results import Results
-from nodulelab.reporting.vocabulary import UNNAMED
 from nodulelab.sampling.keeping import no_column, written
 from nodulelab.sampling.splits import TEST
 
@@ -61,7 +61,7 @@ def _splitting(results: Results) -> list[list[str]]:
 def _flow(results: Results, cohort: str) -> Flow:
     own, included, reasons = cohort == results.study.cohort, results.included(cohort), results.left_out[cohort]
     listed = pd.concat([table[["patient_id"]] for table in (results.nodules[cohort], results.excluded[cohort])])
-    left_out = [f"{capital(printable(reason))}: {count:,}" for reason, count in reasons.items()]
+    left_out = [f"{capital(printable(reason))} (n = {count:,})" for reason, count in reasons.items()]
     return Flow(
         [f"{'Cohort' if own else 'External cohort'} “{results.words.cohort_name(cohort)}”", _size(listed)],
         [f"Left out: {counted(reasons.sum(), 'nodule')}", *left_out] if left_out else [],
@@ -83,7 +83,9 @@ def _characteristics(results: Results) -> list[str]:
     if len(own) > MOST_OWN_COLUMNS:
         own = [name for name in own if DEMOGRAPHIC.fullmatch(name)][:MOST_OWN_COLUMNS]
     first = [name for name in own if DEMOGRAPHIC.fullmatch(name)]
-    names = dict.fromkeys([*first, "diameter_mm", *own, *study.report.subgroups, *study.batch_columns, *ACQUISITION])
+    names = dict.fromkeys(
+        [*first, "diameter_mm", *own, *study.evaluation.subgroups, *study.batch_columns, *ACQUISITION]
+    )
     return [
         name for name in names if name in nodules and nodules[name].notna().any() and not _may_identify(nodules[name])
     ]
@@ -115,11 +117,18 @@ def _rows(everyone: pd.DataFrame, column: str, name: str, groups: list[pd.Series
         yield ["\u2003Missing", *(_share(values[group].isna().sum(), group.sum()) for group in groups)]
 
 
+def _values(results: Results, rows: pd.DataFrame, column: str) -> pd.Series:
+    """In a column of numbers, a stray word counts as missing."""
+    values, home = written(rows, column), written(results.tables["nodules"], column)
+    of_numbers = is_measurement(home) or column in results.cohort["unreadable_columns"]
+    return as_numbers(values)[0] if of_numbers and not pd.api.types.is_numeric_dtype(values) else values
+
+
 def _tables(results: Results, sets: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
     """Sets that do not fit beside each other go into further tables."""
     words, columns = results.words, _characteristics(results)
     own = [
-        rows[["patient_id", "label"]].join(pd.DataFrame({f"_{c}": written(rows, c) for c in columns if c in rows}))
+        rows[["patient_id", "label"]].assign(**{f"_{c}": _values(results, rows, c) for c in columns if c in rows})
         for rows in sets.values()
     ]
     everyone = pd.concat([rows.assign(part=name) for name, rows in zip(sets, own, strict=True)], ignore_index=True)
@@ -170,14 +179,14 @@ def _notes(results: Results) -> Iterator[str]:
     for crop, ids in results.truncated.items():
         if count := len(ids & taken):
             yield f"{counted(count, 'nodule')} reached past the crop {crop}."
-    if tuple(results.words.classes.values()) == UNNAMED:
-        yield "The labels do not name their classes. To name them, add report: {classes: [benign, malignant]}."
+    if results.words.lacks_names:
+        yield "To give the classes short names, add this to the study: report: {classes: [benign, malignant]}."
 
 
 def participants(results: Results) -> Iterator[Block]:
     study, words, parts = results.study, results.words, _parts(results)
     included = results.included(study.cohort)
-    sets = parts or {capital(words.cohort_name(study.cohort)): included}
+    sets = parts or {"Development cohort" if study.external else "Cohort": included}
     sets = sets | {f"External: {words.cohort_name(name)}": results.included(name) for name in study.external}
     tables = list(_tables(results, sets))
     medians = included.groupby("label")["diameter_mm"].median() if results.facts.sizes else pd.Series()
@@ -196,5 +205,6 @@ def participants(results: Results) -> Iterator[Block]:
     yield from (Paragraph(note, "note") for note in _notes(results))
     flows = [_flow(results, name) for name in study.cohorts]
     note = "Each nodule that was left out is counted under the first reason that applied."
+    note *= any(flow.left_out for flow in flows)
     yield Picture("flow", "Flow of nodules through the study", note, partial(flow_diagram, flows), main=True)
     yield from tables
