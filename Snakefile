@@ -29,6 +29,9 @@ rule all:
 
 onstart:
     building.release()
+    if workflow.local_exec:
+        # This limit is for clusters. It leaves a timer behind each job, and those take a tenth of a long run's core.
+        workflow.scheduler.job_rate_limiter = None
     or_exit(try_methods, plan.methods)
     upkeep.remove_outdated(plan)
 

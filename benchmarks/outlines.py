@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from training.data import read_stacks
 
 from benchmarks.common import header, row, unpack, with_interval
-from nodulelab.cohorts.additions import outlined
+from nodulelab.builtin.additions import outlined
 from nodulelab.cohorts.cohort import Cohort, read_cohort
 from nodulelab.imaging import masks
 from nodulelab.imaging.cutting import CENTRE, Site, cut_all, stored_masks, visit, voxel_mm

@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
+import nodulelab.builtin.settings as builtin
 from builders import itk, launch, needs_of, point, save, save_dicom, table_cohort, volume, write_config
-from nodulelab.builtin import catalogue
-from nodulelab.cohorts.additions import recognised
+from nodulelab.builtin.additions import recognised
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.features.requirements import Table, check_study
 from nodulelab.guards.errors import InputError
@@ -32,7 +32,7 @@ USES = {
 
 
 def scored(name, cohort):
-    return predict(Model.load(catalogue.model_folder(name)), cohort)
+    return predict(Model.load(builtin.model_folder(name)), cohort)
 
 
 def simulated_rows(folder, solids):
@@ -45,18 +45,18 @@ def test_they_tell_the_obvious_apart_from_points_or_masks(tmp_path):
     z, y, _ = np.moveaxis(offsets_mm(), -1, 0)
     rows = simulated_rows(tmp_path, [ball(5), ball(24), ball(9), np.hypot(z, y) < 2])
     points = table_cohort(tmp_path, rows)
-    ratings, candidates = (scored(name, points)["score"] for name in catalogue.NAMES)
+    ratings, candidates = (scored(name, points)["score"] for name in builtin.NAMES)
     assert ratings[0] < 0.2 and ratings[1] > 0.5
     assert candidates[3] < 0.2 and candidates[2] > 0.5
     save(ball(24).astype(np.uint8), tmp_path / "mask.nrrd")
     by_mask = scored("builtin:ratings", table_cohort(tmp_path, [{"image": "1.nrrd", "mask": "mask.nrrd"}]))
     assert by_mask["score"][0] == pytest.approx(ratings[1], abs=0.05)
     with pytest.raises(InputError, match="builtin:ratings"):
-        catalogue.model_folder("builtin:rating")
+        builtin.model_folder("builtin:rating")
 
 
 def test_a_network_that_starts_from_one_first_sees_what_that_sees():
-    start = load_file(catalogue.weights_file("builtin:ratings"))
+    start = load_file(builtin.weights_file("builtin:ratings"))
     alone, with_mask = pretrained(1, start=start).eval(), pretrained(2, grey=1, start=start).eval()
     images = torch.randn(2, 2, 64, 64, generator=torch.Generator().manual_seed(0))
     assert torch.equal(alone.layer3[1].conv2.weight, start["body.layer3.1.conv2.weight"].float())

@@ -13,7 +13,8 @@ LIBRARY = ROOT / "workflow_scripts/nodulelab"
 # A package may import those before it, and any package's settings.
 ORDER = [
     *("guards", "storage", "runtime", "methods", "simulation", "imaging", "cohorts", "sampling", "features"),
-    *("steps", "networks", "classifiers", "planning", "evaluation", "reporting", "drafting", "models", "launcher"),
+    *("steps", "networks", "classifiers", "planning", "evaluation", "reporting", "drafting"),
+    *("builtin", "outlining", "models", "launcher"),
 ]
 
 
@@ -31,7 +32,9 @@ def test_imports_follow_the_data():
 
 def test_the_library_imports_neither_snakemake_nor_pickle_nor_private_modules():
     assert not imported(LIBRARY.rglob("*.py"), r"(\w+)") & {"snakemake", "pickle"}
-    assert not imported(LIBRARY.rglob("*.py"), r"([\w.]+\._\w+)")
+    # The one exception halves the search of the preset radiomics, and test_trees.py compares it tree by tree.
+    others = [path for path in LIBRARY.rglob("*.py") if path != LIBRARY / "classifiers/trees.py"]
+    assert not imported(others, r"([\w.]+\._\w+)")
 
 
 def test_planning_a_run_loads_no_numerical_library():

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from builders import SPACING, itk, needs_of, point, save, save_dicom, table_cohort
-from nodulelab.builtin.catalogue import FOLDER
-from nodulelab.cohorts.additions import outline_summary, outlined, with_additions
+from nodulelab.builtin.additions import outline_summary, outlined, with_additions
+from nodulelab.builtin.settings import FOLDER
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.settings import Additions, Table
 from nodulelab.features import requirements

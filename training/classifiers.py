@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from sklearn.metrics import roc_auc_score
 
-from nodulelab.builtin import catalogue
+import nodulelab.builtin.settings as builtin
 from nodulelab.classifiers.settings import ALL_PATIENTS
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.evaluation.predictions import calibrate
@@ -73,16 +73,16 @@ def _halved(source: Path, target: Path) -> None:
 
 def _build(name: str, data: Path, scratch: Path) -> None:
     task, settings = Task(read_patches(data, name)), grey_network()
-    assert settings.crop == catalogue.CROP
+    assert settings.crop == builtin.CROP
     samples = task.samples()
     scores = pd.read_parquet(task.fit(samples, settings, imagenet_weights(), scratch) / SCORES)
     calibration = calibrate(scores, POSITIVE_SHARE[name])["calibration"]
-    stored = StoredNetwork(settings=settings, weights=catalogue.WEIGHTS)
-    folder = catalogue.model_folder(catalogue.PREFIX + name)
+    stored = StoredNetwork(settings=settings, weights=builtin.WEIGHTS)
+    folder = builtin.model_folder(builtin.PREFIX + name)
     folder.mkdir(exist_ok=True)
-    _halved(scratch / WEIGHTS, folder / catalogue.WEIGHTS)
+    _halved(scratch / WEIGHTS, folder / builtin.WEIGHTS)
     manifest = Manifest(
-        model=catalogue.PREFIX + name,
+        model=builtin.PREFIX + name,
         versions=versions(),
         labels=preset("best").labels.dump(),
         protocol="grouped",
@@ -98,7 +98,7 @@ def _build(name: str, data: Path, scratch: Path) -> None:
         features={},
         folds={ALL_PATIENTS: Fit(networks={MEMBER: stored}, weights={MEMBER: 1}, calibration=calibration)},
     )
-    write_manifest(folder, manifest, [catalogue.WEIGHTS])
+    write_manifest(folder, manifest, [builtin.WEIGHTS])
     area = with_interval(scores, lambda rows: roc_auc_score(rows["label"], rows["raw_0"]))
     print(f"{name}: {samples['role'].value_counts().to_dict()}, AUC {area} on its validation patients")
 

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from nodulelab.builtin.catalogue import OUTLINES
+from nodulelab.builtin.settings import OUTLINES
 from nodulelab.imaging.cutting import stored_masks, visit
 from nodulelab.networks.precision import has_bfloat16
 from nodulelab.outlining.unet import UNet

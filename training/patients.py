@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nodulelab.builtin.catalogue import PATIENTS
 from nodulelab.builtin.patients import SERIES, grain
+from nodulelab.builtin.settings import PATIENTS
 from nodulelab.imaging.cutting import visit
 from training.data import read_patches, read_stacks
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from nodulelab.cohorts.additions import outline_summary, with_additions
+from nodulelab.builtin.additions import outline_summary, with_additions
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.settings import Additions, cohort_format
 from nodulelab.features.requirements import Table, usable_columns

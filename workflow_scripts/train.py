@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from nodulelab.builtin.catalogue import weights_file
+from nodulelab.builtin.settings import weights_file
 from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.pictures import Pictures

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nodulelab.builtin.catalogue import PATIENTS
+from nodulelab.builtin.settings import PATIENTS
 from nodulelab.cohorts.identity import header_digest
 from nodulelab.imaging.cutting import Site, visit
 from nodulelab.imaging.scans import AIR_HU, nearest

@@ -15,7 +15,7 @@ from nodulelab.methods.settings import Positive, Seed, Settings
 
 Coordinates = Literal["lps", "ras", "voxel"]
 WORKBOOK_BYTES_PER_ROW = 500
-OUTLINING, SCORING = "nodulelab.outlining.cohort:with_outlines", "nodulelab.builtin.scoring:scores"
+OUTLINING, SCORING = "nodulelab.outlining.cohort:with_outlines", "nodulelab.models.builtin_scores:scores"
 
 
 def _rows(table: Path) -> int:

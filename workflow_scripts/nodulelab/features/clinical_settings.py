@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
-from nodulelab.builtin import catalogue
-from nodulelab.builtin.catalogue import Builtin, score_column
+import nodulelab.builtin.settings as builtin
+from nodulelab.builtin.settings import Builtin, score_column
 from nodulelab.cohorts.names import column_name
 from nodulelab.guards.errors import suggestion
 from nodulelab.methods.settings import Settings, Share
@@ -230,10 +230,10 @@ def score(given: Any) -> Score:
     if "column" in given:
         return ExistingScore.model_validate(given)
     name = str(given["model"]).strip().lower()
-    if name in catalogue.NAMES:
+    if name in builtin.NAMES:
         return BuiltinModel.model_validate({**given, "model": name})
     if name not in CLINICAL_MODELS:
-        known = [*CLINICAL_MODELS, *catalogue.NAMES]
+        known = [*CLINICAL_MODELS, *builtin.NAMES]
         raise ValueError(f"there is no clinical model '{given['model']}'. {suggestion(name, known)}")
     return CLINICAL_MODELS[name].model_validate(given)
 

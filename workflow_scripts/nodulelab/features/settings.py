@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
-from nodulelab.builtin import catalogue
+import nodulelab.builtin.settings as builtin
 from nodulelab.cohorts.names import column_name
 from nodulelab.features.parameters import read_parameters
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
@@ -173,11 +173,11 @@ class Radiomics(ImageFeatures):
 class BuiltinScore(ImageFeatures):
     """A ready-made classifier's log-odds."""
 
-    implemented_by = "nodulelab.builtin.scoring:log_odds"
+    implemented_by = "nodulelab.models.builtin_scores:log_odds"
     seconds_per_nodule = 0.05
 
-    kind: catalogue.Builtin
-    crop: Crop = catalogue.CROP
+    kind: builtin.Builtin
+    crop: Crop = builtin.CROP
     """Always the one that it was trained on."""
     region: Region = "whole"
     """Always `whole`."""
@@ -185,11 +185,11 @@ class BuiltinScore(ImageFeatures):
     @model_validator(mode="before")
     @classmethod
     def _as_it_was_trained(cls, given: Any) -> Any:
-        return {**given, "crop": catalogue.CROP, "region": "whole"} if isinstance(given, Mapping) else given
+        return {**given, "crop": builtin.CROP, "region": "whole"} if isinstance(given, Mapping) else given
 
     @property
     def prefix(self) -> str:
-        return catalogue.score_column(self.kind)
+        return builtin.score_column(self.kind)
 
     @property
     def builtins(self) -> Sequence[str]:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from nodulelab.builtin import catalogue
-from nodulelab.cohorts.additions import outlined, recognised
+import nodulelab.builtin.settings as builtin
+from nodulelab.builtin.additions import outlined, recognised
 from nodulelab.cohorts.cohort import NODULE_COLUMNS, Cohort, read_cohort
 from nodulelab.cohorts.settings import Features, Format, Patches, Table
 from nodulelab.guards.errors import InputError
@@ -87,7 +87,7 @@ def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
 def main(
     model_folder: str, cohort_path: str, output: str, coordinates: str, trust: str = "", form: str = "csv"
 ) -> None:
-    model, target = Model.load(catalogue.model_folder(model_folder), bool(trust)), Path(output)
+    model, target = Model.load(builtin.model_folder(model_folder), bool(trust)), Path(output)
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: name a file in a folder that exists.")
     if target.is_file() and target.stat().st_size and not _holds_scores(target):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
-from nodulelab.builtin.catalogue import Builtin
+from nodulelab.builtin.settings import Builtin
 from nodulelab.features.settings import Channel, Hog, Lbp
 from nodulelab.guards.errors import suggestion
 from nodulelab.imaging.settings import Crop, ImageMethod, Range

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nodulelab.builtin.catalogue import OUTLINES
 from nodulelab.builtin.patients import Known
+from nodulelab.builtin.settings import OUTLINES
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.ledger import AXES, Row, at_mask, side_by_side

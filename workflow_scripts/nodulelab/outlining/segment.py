@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from nodulelab.cohorts.additions import outlined
+from nodulelab.builtin.additions import outlined
 from nodulelab.cohorts.cells import Sheet
 from nodulelab.cohorts.cohort import Cohort, read_cohort
 from nodulelab.cohorts.columns import BY_MODEL, IDS, OUTLINE_REASON, OUTLINED_BY

@@ -8,8 +8,8 @@ cohorts:
 studies:
   - name: first
     cohort: hospital
-    # radiomics is the quickest, and needs a mask for every nodule.
-    # With only x, y and z, choose best; for a sheet of ready-made features, tabular.
+    # radiomics is the quickest, and measures each nodule's mask. Points get a mask from a model.
+    # best adds two networks; tabular is for a sheet of ready-made features.
     preset: radiomics
 
     # Any key of the preset can be overridden here, for example:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nodulelab.builtin.catalogue import model_folder, weights_file
+from nodulelab.builtin.settings import model_folder, weights_file
 from nodulelab.evaluation.calibration import probabilities
 from nodulelab.features.settings import BuiltinScore
 from nodulelab.imaging.crops import ORIGINAL, Crops

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from nodulelab.builtin.catalogue import CROP, score_column
 from nodulelab.builtin.patients import Known
+from nodulelab.builtin.settings import CROP, score_column
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.settings import OUTLINING, SCORING, Additions
