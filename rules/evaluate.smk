@@ -50,6 +50,7 @@ rule select_external:
     """Which nodules of the external cohorts are tested, and why the others are not."""
     input:
         nodules=of_external(rules.read_cohort.output.nodules),
+        checked=rules.check_study.output.facts,
     output:
         selection=STUDY.external.path("selection"),
     log:

@@ -21,10 +21,10 @@ from PIL import Image
 from scipy.special import expit
 
 from builders import ROOT, execute, feature_sheet, launch, planned, write_config
-from nodulelab.classifiers.settings import CLASSIFIERS
+from nodulelab.classifiers.settings import CLASSIFIERS, classifier
 from nodulelab.evaluation.saliency import attribution
 from nodulelab.features.clinical_settings import CLINICAL_MODELS
-from nodulelab.features.settings import FEATURE_SETS
+from nodulelab.features.settings import FEATURE_SETS, feature_set
 from nodulelab.models import predict
 from nodulelab.networks.network import Network
 from nodulelab.networks.settings import ARCHITECTURES, architecture
@@ -174,6 +174,17 @@ def test_every_built_in_method_has_words_of_its_own_and_cites_known_works(paper,
             text = describe(kind(**given), results)
             assert len(re.sub(r"\(.*?\)", "", MARK.sub("", text)).split()) > 1, text
             assert {key for _, keys in MARK.findall(text) for key in keys.split(",")} <= set(REFERENCES)
+
+
+def test_a_description_tells_searched_values_from_lists_and_holds_no_path(paper, monkeypatch):
+    monkeypatch.chdir(paper.folder.parents[2])
+    results, parameters = read_results("s"), {"featureClass": {"shape": []}, "setting": {"resegmentRange": [-900, 400]}}
+    own = classifier(
+        {"classifier": "/home/ward/mine.py:Net", "features": ["t"], "k": [1, 2], "start": "/home/ward/w.pt"}
+    )
+    assert describe(own, results) == "the authors' own Net (k = 1 or 2; start = w.pt)"
+    text = describe(feature_set({"kind": "radiomics", "parameters": parameters}), results)
+    assert text.endswith("{featureClass: {shape: []}, setting: {resegmentRange: [-900, 400]}}")
 
 
 def test_table_1_describes_each_set_by_class_with_its_missing_values(paper):

@@ -3,7 +3,7 @@
 A description is a phrase that can follow "was" or "held". A method without one is named with its settings.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import singledispatch
 from typing import Any
 
@@ -61,19 +61,25 @@ ARCHITECTURES = {
 
 def value_text(value: Any) -> str:
     if isinstance(value, Mapping):
-        return f"({settings_text(value)})"
-    if isinstance(value, list):
-        return listing(map(value_text, value), "or")
+        return f"{{{', '.join(f'{key}: {value_text(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(value_text, value))}]"
     # A user's setting may be a path, which nothing shared may hold.
     return printable(plain(value)).replace("\\", "/").rpartition("/")[2]
 
 
-def settings_text(settings: Mapping[str, Any]) -> str:
-    return "; ".join(f"{key} = {value_text(value)}" for key, value in settings.items() if value not in (None, []))
+def _one_of(values: Sequence[Any]) -> str:
+    return listing(map(value_text, values), "or")
 
 
-def _aside(settings: Mapping[str, Any]) -> str:
-    return f" ({text})" if (text := settings_text(settings)) else ""
+def settings_text(settings: Mapping[str, Any], searched: bool = False) -> str:
+    """Each `searched` setting is a list of the values that were tried."""
+    text = _one_of if searched else value_text
+    return "; ".join(f"{key} = {text(value)}" for key, value in settings.items() if value not in (None, []))
+
+
+def _aside(settings: Mapping[str, Any], searched: bool = False) -> str:
+    return f" ({text})" if (text := settings_text(settings, searched)) else ""
 
 
 def _own_name(method: Method) -> str:
@@ -130,7 +136,7 @@ def _(method: features.Radiomics, results: Results) -> str:
     where = f"a rim of {method.rim_mm:g} mm around {region}" if method.rim_mm else region
     if method.parameters is not None:
         given = value_text(method.parameters)
-        return f"the features of PyRadiomics {cite('pyradiomics')} in {where}, at its defaults but for these {given}"
+        return f"the features of PyRadiomics {cite('pyradiomics')} in {where}, at its defaults but for {given}"
     view = {"axial": "in 2D on the axial plane", "orthogonal": "in 2D on three planes", "volume": "in 3D"}
     bins = f"{method.bin_count} bins" if method.bin_count else f"bins of {method.bin_width_hu:g} HU"
     sigmas = listing(plain(method.log_sigmas_mm))
@@ -192,7 +198,7 @@ def _(method: steps.Stability, results: Results) -> str:
     )
     return (
         f"a stability filter, which kept features with an intraclass correlation, ICC(2,1) {cite('icc')}, of at least "
-        f"{value_text(method.min_icc)} across {outlines}"
+        f"{_one_of(method.min_icc)} across {outlines}"
     )
 
 
@@ -200,7 +206,7 @@ def _(method: steps.Stability, results: Results) -> str:
 def _(method: steps.Correlation, results: Results) -> str:
     return (
         "a redundancy filter, which left no two features with an absolute "
-        f"{method.method.title()} correlation above {value_text(method.max_correlation)}"
+        f"{method.method.title()} correlation above {_one_of(method.max_correlation)}"
     )
 
 
@@ -211,8 +217,8 @@ def _(method: steps.Combat, results: Results) -> str:
 
 def _kept(method: steps.Step) -> str:
     searched = method.searched()
-    most = f" of at most {value_text(searched.pop('keep'))} features" if "keep" in searched else ""
-    return f"selection{most}{_aside(searched)}"
+    most = f" of at most {_one_of(searched.pop('keep'))} features" if "keep" in searched else ""
+    return f"selection{most}{_aside(searched, searched=True)}"
 
 
 @describe.register
@@ -233,7 +239,7 @@ def _(method: steps.Mrmr, results: Results) -> str:
 
 @describe.register
 def _(method: classifiers.Classifier, results: Results) -> str:
-    return CLASSIFIERS.get(type(method), _own_name(method)) + _aside(method.searched())
+    return CLASSIFIERS.get(type(method), _own_name(method)) + _aside(method.searched(), searched=True)
 
 
 def _layers(method: networks.Architecture) -> str:
