@@ -31,6 +31,9 @@ STYLE: dict[Any, Any] = {
     "legend.fontsize": 7,
     "legend.title_fontsize": 7,
     "text.parse_math": False,
+    # Text then has the same width in all three formats, which share one layout.
+    "text.hinting": "no_hinting",
+    "figure.constrained_layout.w_pad": 0.06,
     "svg.hashsalt": "nodulelab",
     # Text stays text, which a journal's editor can change.
     "svg.fonttype": "none",

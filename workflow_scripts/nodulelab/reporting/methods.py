@@ -174,8 +174,8 @@ def _network(results: Results, name: str) -> Paragraph:
     swept = {key: found for key, found in swept.items() if len(found) > 1}
     return prose(
         f"The network “{results.words.model(name)}” was {describe(variants[0], results)}.",
-        f"That was the first of {len(variants)} variants ({settings_text(swept, searched=True)}), among which each fold's validation "
-        "patients chose." * bool(swept),
+        f"That was the first of {len(variants)} variants ({settings_text(swept, searched=True)}), among which each "
+        "fold's validation patients chose." * bool(swept),
     )
 
 
