@@ -1,11 +1,10 @@
 """What starting from a ready-made classifier is worth to a small cohort.
 
-Copies of both classifiers learn from one half of the patients. Of the other half, 200 are the pool from which small
-cohorts are drawn, and the rest test every network.
+Small cohorts are drawn from a pool of 200 patients, and 180 others test every network. Copies of both classifiers
+learn from the rest.
 """
 
 from collections.abc import Mapping
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,40 +19,40 @@ from nodulelab.imaging.cutting import cut_all
 from nodulelab.networks.fitting import run_network
 from nodulelab.networks.outcome import WEIGHTS
 from nodulelab.networks.pictures import Pictures
+from nodulelab.sampling.label_settings import Labels
 from nodulelab.sampling.labels import taken
 
-SIZES, DRAWS = (50, 100, 200), 2
+SIZES = (50, 100, 200)
 # As docs/ready-made.md advises.
 FINE_TUNING = {"epochs": 8, "learning_rate": 0.0005}
 
 
-def _mean_auc(rows: pd.DataFrame, start: str) -> float:
-    return float(np.mean([roc_auc_score(rows["label"], rows[name]) for name in rows.filter(regex=f"^{start}_")]))
+def _auc(rows: pd.DataFrame, start: str) -> float:
+    return roc_auc_score(rows["label"], rows[start])
+
+
+def _gain(rows: pd.DataFrame, start: str) -> str:
+    return with_interval(rows, lambda some: _auc(some, start) - _auc(some, "imagenet"), "+.3f")
 
 
 def _one_task(name: str, task: Task, pool: np.ndarray, test: np.ndarray, starts: Mapping[str, Path], out: Path) -> None:
-    nodules = taken(task.cohort.nodules, {})  # type: ignore[arg-type]
+    nodules = taken(task.cohort.nodules, Labels())
     rows = nodules[nodules["patient_id"].isin(test)][["nodule_id", "patient_id", "label"]].assign(copy=ORIGINAL)
     pictures = Pictures(grey_network(), [cut_all(task.cohort.locations.loc[rows.index], grey_network().crop)])
 
     def scores(weights: Path) -> np.ndarray:
         return run_network(weights, pictures, rows, "unit", CPU)[1][:, 0]
 
-    unchanged = with_interval(rows.assign(own_0=scores(starts[name])), lambda some: _mean_auc(some, "own"))
+    unchanged = with_interval(rows.assign(own=scores(starts[name])), lambda some: _auc(some, "own"))
     print(f"\n{name}: {len(rows):,} test rows. The copy of builtin:{name}, unchanged, has an AUC of {unchanged}.")
     header("Patients", "From ImageNet", *(f"Gain from `builtin:{start}`" for start in list(starts)[1:]))
-    pool = pool[np.isin(pool, nodules["patient_id"])]
     for size in SIZES:
-        found = rows.copy()
-        for draw, (start, weights) in product(range(DRAWS), starts.items()):
-            samples = task.samples(np.random.default_rng([size, draw]).permutation(pool)[:size], draw)
+        found, samples = rows.copy(), task.samples(pool[:size])
+        for start, weights in starts.items():
             settings = grey_network(**({} if start == "imagenet" else FINE_TUNING))
-            found[f"{start}_{draw}"] = scores(task.fit(samples, settings, weights, out, draw) / WEIGHTS)
-        gains = (
-            with_interval(found, lambda t, start=start: _mean_auc(t, start) - _mean_auc(t, "imagenet"), "+.3f")  # type: ignore[misc]
-            for start in list(starts)[1:]
-        )
-        row(min(size, len(pool)), with_interval(found, lambda some: _mean_auc(some, "imagenet")), *gains)
+            found[start] = scores(task.fit(samples, settings, weights, out) / WEIGHTS)
+        gains = (_gain(found, start) for start in list(starts)[1:])
+        row(size, with_interval(found, lambda some: _auc(some, "imagenet")), *gains)
 
 
 def transfer(data: Path, scratch: Path) -> None:

@@ -81,7 +81,7 @@ def paper(tmp_path_factory):
     home, away = sheet(143, 0, "SECRET"), sheet(9, 1, "HIDDEN")
     home.loc[[0, 1, 2], "histology"] = away.loc[0, "histology"] = None
     away.loc[1, "site"] = "new"
-    home["weight"], away["weight"] = [*range(50, 191), "not weighed", 60], 70
+    home["Weight <kg>"], away["Weight <kg>"] = [*range(50, 191), "not weighed", 60], 70
     home.to_csv(folder / "home.csv", index=False)
     away.to_csv(folder / "away.csv", index=False)
     write_config(folder, {name: {"format": "features", "path": f"{name}.csv"} for name in ("home", "away")}, STUDY)
@@ -193,7 +193,7 @@ def test_table_1_describes_each_set_by_class_with_its_missing_values(paper):
     assert [name.split()[0] for name in table] == ["Development"] * 2 + ["Test"] * 2 + ["External:"] * 2
     assert numbers(r"# \(#\u2013#\)", column[AGE]) == pytest.approx(own["age"].quantile([0.5, 0.25, 0.75]), abs=0.051)
     assert [numbers("#", cell) for cell in column["\u2003Missing"]] == [[own["age"].isna().sum()], [1]]
-    assert numbers("#", column["Weight"]) == [(own.index + 50).to_series()[:-1].median()]
+    assert numbers("#", column["Weight <kg>"]) == [(own.index + 50).to_series()[:-1].median()]
     assert column["\u2003F"] == f"{(own['sex'] == 'F').sum()} ({(own['sex'] == 'F').mean():.0%})"
 
 
@@ -369,12 +369,12 @@ def test_new_words_rerun_only_the_report(paper, tmp_path):
 def test_outlines_that_a_model_drew_are_declared(finished, monkeypatch):
     monkeypatch.chdir(finished)
     results = read_results("best")
-    drawn = {"outlines": {"drawn": 118, "failed": 2, "model": "It was a small U-Net."}}
+    drawn = {"outlines": {"drawn": 118, "failed": 2}}
     for extra, declared in (({}, False), (drawn, True)):
         document = build_document(replace(results, summaries={"discs": results.cohort | extra}))
         methods, found = text_of(document.methods), text_of(document.results)
         sentence = "in the same way for all classes: it outlined 118 nodules, and 2 got no outline."
-        assert [sentence in methods, sentence in found, "small U-Net" in methods] == [declared] * 3
+        assert [sentence in methods, sentence in found, "3D U-Net" in methods] == [declared] * 3
         assert ("Each nodule came with" in methods) != declared
 
 

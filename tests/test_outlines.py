@@ -181,7 +181,7 @@ def test_a_messy_sheet_keeps_its_rows_and_the_users_corrections(tmp_path, monkey
     assert table["patient_id"].tolist() == ["007", "008", "009"]
     assert table["mask"].notna().tolist() == [True, False, False]
     assert "no nodule" in table["outline_reason"][1] and "does not exist" in table["outline_reason"][2]
-    assert table["given_diameter_mm"][0] == "11"
+    assert table.loc[0, ["given_diameter_mm", "Age"]].tolist() == ["11", "61.5"] and "pid" not in table
     (mask,) = (tmp_path / "out").rglob("*.nii.gz")
     assert mask.parent == tmp_path / "out/masks"
 

@@ -75,7 +75,7 @@ def test_each_fault_is_named_and_the_sound_nodule_comes_last(cohort):
 
 
 def test_every_nodule_has_three_planes_and_the_shared_page_names_no_one(cohort):
-    page, shared, headline = sheets(cohort, outlines={"drawn": 5, "failed": 1, "model": "/secret/model"})
+    page, shared, headline = sheets(cohort, outlines={"drawn": 5, "failed": 1})
     for text in (page, shared):
         pictures = [base64.b64decode(data) for data in re.findall(r'webp;base64,([^"]+)', text)]
         assert [Image.open(io.BytesIO(each)).size for each in pictures] == [(3 * 104 + 4, 104)] * 6

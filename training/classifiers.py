@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from benchmarks.common import preset, with_interval
+from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from sklearn.metrics import roc_auc_score
@@ -18,12 +19,12 @@ from nodulelab.evaluation.predictions import calibrate
 from nodulelab.imaging.cutting import cut_all
 from nodulelab.models.assembly import training_ranges
 from nodulelab.models.manifest import Fit, Manifest, Member, Needs, StoredNetwork, write_manifest
+from nodulelab.networks import hub
 from nodulelab.networks.devices import Device
 from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.outcome import SCORES, WEIGHTS
 from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import Architecture
-from nodulelab.runtime.locations import CACHE
 from nodulelab.runtime.versions import versions
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.settings import Split
@@ -42,25 +43,25 @@ def grey_network(**changes: object) -> Architecture:
 
 
 def imagenet_weights() -> Path:
-    """Where `nodulelab setup` leaves them."""
-    return next((CACHE.parent / "huggingface/hub").glob("models--timm--resnet18.a1_in1k/snapshots/*/model.safetensors"))
+    """From the hub's cache, where `nodulelab setup` leaves them."""
+    return Path(hf_hub_download(hub.REPOSITORY, hub.FILE, revision=hub.REVISION))
 
 
 @dataclass(frozen=True)
 class Task:
     cohort: Cohort
 
-    def samples(self, patients: np.ndarray | None = None, seed: int = 0) -> pd.DataFrame:
+    def samples(self, patients: np.ndarray | None = None) -> pd.DataFrame:
         """Rows for one fit on these patients, an eighth of whom validate it."""
         nodules = self.cohort.nodules
         nodules = nodules if patients is None else nodules[nodules["patient_id"].isin(patients)]
         split = Split(scheme="holdout", test=0.12, validation=0.12, repeats=1)
-        rows = study_tables(nodules, preset("best").sampling.model_copy(update={"split": split, "seed": seed}))
+        rows = study_tables(nodules, preset("best").sampling.model_copy(update={"split": split}))
         return rows["samples"].replace({"role": {TEST: TRAIN}})
 
-    def fit(self, samples: pd.DataFrame, settings: Architecture, start: Path, folder: Path, seed: int = 0) -> Path:
+    def fit(self, samples: pd.DataFrame, settings: Architecture, start: Path, folder: Path) -> Path:
         wanted = self.cohort.locations[self.cohort.locations["nodule_id"].isin(samples["nodule_id"])]
-        fit_network(Pictures(settings, [cut_all(wanted, settings.crop)]), samples, Fold(0, 0), seed, CPU, start, folder)
+        fit_network(Pictures(settings, [cut_all(wanted, settings.crop)]), samples, Fold(0, 0), 0, CPU, start, folder)
         return folder
 
 

@@ -33,6 +33,7 @@ with job(snakemake):
             "details": cohort.details,
             "conventions": settings.conventions(),
             "aliases": cohort.aliases,
+            "headings": cohort.headings,
             "own_columns": usable,
             "unreadable_columns": cohort.unreadable_columns,
             "fingerprint": reading.record(files, params.revision, cohort.watched),

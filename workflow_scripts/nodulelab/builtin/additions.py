@@ -13,17 +13,14 @@ from nodulelab.imaging.cutting import cut_all
 from nodulelab.methods import code
 
 AT_ONCE = 1000
-OUTLINING_MODEL = (
-    "It is a 3D U-Net that was trained on the radiologists' outlines of LIDC-IDRI, and on none of these patients."
-)
 
 
-def outline_summary(nodules: pd.DataFrame) -> dict[str, object] | None:
+def outline_summary(nodules: pd.DataFrame) -> dict[str, int] | None:
     """For the report, if the model drew any: here, or beforehand through `segment`."""
     masked = nodules["has_mask"].astype(bool)
     drawn, failed = masked & (nodules[OUTLINED_BY] == BY_MODEL), ~masked & nodules[OUTLINE_REASON].notna()
     counts = {"drawn": int(drawn.sum()), "failed": int(failed.sum())}
-    return {**counts, "model": OUTLINING_MODEL} if any(counts.values()) else None
+    return counts if any(counts.values()) else None
 
 
 def recognised(cohort: Cohort) -> Cohort:

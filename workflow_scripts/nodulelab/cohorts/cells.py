@@ -28,7 +28,7 @@ class Sheet:
 
     `separator` is empty for a workbook. `renamed` gives the heading of each column that needed a name of its own.
     A mapping adds columns: `sources` has those from which each was made, and `headings` the heading of each plain
-    copy. `displaced` are the columns that gave their name up to it.
+    copy. `displaced` are the columns that gave their name up to it. `titles` has each column's heading as written.
     """
 
     path: Path
@@ -39,6 +39,7 @@ class Sheet:
     sources: dict[str, list[str]] = field(default_factory=dict)
     headings: dict[str, str] = field(default_factory=dict)
     displaced: list[str] = field(default_factory=list)
+    titles: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
     def made_of(self, names: Iterable[str]) -> set[str]:

@@ -49,6 +49,7 @@ class Cohort:
     own_columns: list[str] = field(default_factory=list)
     unreadable_columns: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
+    headings: dict[str, str] = field(default_factory=dict)
 
 
 def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
@@ -120,6 +121,7 @@ def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool
         watched=ledger.watched,
         listed=ledger.listed,
         own_columns=further.features,
+        headings=further.headings,
         unreadable_columns=further.unreadable,
         aliases={name: other for name, other in further.aliases.items() if name in rows and other in rows},
     )

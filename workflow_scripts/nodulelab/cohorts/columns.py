@@ -41,13 +41,15 @@ class Further:
     """Of a sheet's further columns: their `names`, and the `features` among them, for a study of all columns.
 
     `unreadable` has the message for each column that is mostly numbers, and stays text because of some cell.
-    `aliases` gives the column of which each mapped name is a copy. `details` are for the log.
+    `aliases` gives the column of which each mapped name is a copy, and `headings` each column's own words.
+    `details` are for the log.
     """
 
     names: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
+    headings: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
 
@@ -106,6 +108,8 @@ def _further_columns(sheet: Sheet, own: Collection[str]) -> tuple[pd.DataFrame, 
         if filled[position] and not (is_id or counts_rows or heading in spent or NO_FEATURE.fullmatch(name)):
             further.features.append(name)
     stored = dict(zip(given, further.names, strict=True))
+    written = sheet.titles | sheet.headings
+    further.headings.update({stored[name]: written[name] for name in given if name in written})
     for name in sheet.headings:
         further.aliases[stored.get(name, name)] = stored.get(sheet.sources[name][0], sheet.sources[name][0])
     if renamed:

@@ -109,6 +109,7 @@ def _table(
         sources={name: [names[place] for place in some] for name, some in places.items()},
         headings={name: headings[places[name][0]].strip() for name in copies if name in places},
         displaced=list(displaced.values()),
+        titles={names[place]: headings[place].strip() for place in named},
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.classifiers.settings import ALL_PATIENTS
+from nodulelab.evaluation.leader import fitted_as
 from nodulelab.evaluation.predictions import calibrate
 from nodulelab.evaluation.settings import CHOSEN
 from nodulelab.evaluation.stacking import stack_fold
@@ -71,10 +72,7 @@ class FinishedStudy:
 
     def fitted_as(self, name: str) -> str:
         """To score new patients, `chosen` makes its choice once more, on the validation scores of all folds."""
-        if name != CHOSEN or name in self.study.named_models:
-            return name
-        winners = dict.fromkeys(self.choices["winner_by_fold"].values())
-        return max(winners, key=lambda winner: self.choices["models"][winner]["validation_auc"])
+        return fitted_as(self.study, self.choices) if name == CHOSEN else name
 
     def column_ranges(self, columns: list[str]) -> dict[str, tuple[float, float]]:
         numbers = self.nodules[columns].select_dtypes("number").dropna(axis=1, how="all")

@@ -17,6 +17,7 @@ from nodulelab.cohorts.columns import BY_MODEL, IDS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.decimals import read_numbers
 from nodulelab.cohorts.ledger import AXES
 from nodulelab.cohorts.mapping import ColumnMap
+from nodulelab.cohorts.names import column_name
 from nodulelab.cohorts.settings import Table
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.cohorts.table import beside
@@ -30,6 +31,7 @@ from nodulelab.runtime.job import log, usable_cores
 from nodulelab.storage.files import file_digest, read_json, write_json
 
 TABLE, RECORD = "nodules.csv", ".segment.json"
+RENAMED = {*IDS, *AXES, "image", "label", "ratings"}
 REPLACED = re.compile(r"mask(_label)?(_\d+)?|diameter_mm")
 
 
@@ -82,6 +84,8 @@ def _plain_cells(sheet: Sheet, folder: Path) -> pd.DataFrame:
         elif name not in IDS and not numbers.unreadable[:, position].any():
             marked = cells[name].str.contains("[.,]") & np.isfinite(numbers.values[:, position])
             cells.loc[marked, name] = [f"{value:.15g}" for value in numbers.values[marked, position]]
+    # Under its old name, an id or a coordinate would pass for a feature.
+    cells = cells.drop(columns={sheet.sources[name][0] for name in sheet.headings if name in RENAMED} - RENAMED)
     given = {name: f"given_{name}" for name in cells if REPLACED.fullmatch(name)}
     return cells.drop(columns=[*given.values(), OUTLINED_BY, OUTLINE_REASON], errors="ignore").rename(columns=given)
 
@@ -126,7 +130,10 @@ def segment(path: Path, folder: Path, settings: Table, threads: int = 1) -> pd.D
     found = found.set_index("nodule_id")[["mask", "diameter_mm", OUTLINED_BY, OUTLINE_REASON]].round(2)
     table = table.drop(columns=[*AXES], errors="ignore").join(points).join(found)
     table[OUTLINE_REASON] = table[OUTLINE_REASON].fillna(given.excluded.set_index("nodule_id")["reason"])
-    write_csv(table.reset_index(), folder / TABLE)
+    # The report calls a column what the sheet called it.
+    titles = {name: sheet.titles[name] for name in given.own_columns if column_name(sheet.titles.get(name, "")) == name}
+    titles.pop("diameter_mm", None)
+    write_csv(table.reset_index().rename(columns=titles), folder / TABLE)
     output.wrote(TABLE)
 
     log.info("Wrote %s: %d of %d nodules have a mask.", folder / TABLE, table["mask"].notna().sum(), len(table))

@@ -31,6 +31,10 @@ RADIOMIC_CLASSES = {
     "ngtdm": "neighbouring grey-tone difference",
 }
 CHANNELS = {"grey": "the grey image", "mask": "the mask", "lbp": "local binary patterns", "hog": "a HOG picture"}
+BUILTIN = {
+    "builtin:ratings": f"radiologists' malignancy ratings in LIDC-IDRI {cite('lidc')}",
+    "builtin:candidates": f"LUNA16's candidates {cite('luna16')} to tell nodules from other findings",
+}
 # What these need no more words for than their name and reference.
 CLASSIFIERS = {
     classifiers.Logistic: "a logistic regression with a ridge penalty",
@@ -118,6 +122,10 @@ def _region(method: ImageMethod, results: Results) -> str:
     return f"the region outlined by {REGIONS[method.region]}" if several else "the nodule's outline"
 
 
+def _builtin(name: str) -> str:
+    return f"nodulelab's network {name}, which had been trained on {BUILTIN[name]}, and on none of these patients"
+
+
 @singledispatch
 def describe(method: Settings, results: Results) -> str:
     return f"{type(method).__name__.lower()}{_aside(method.dump())}"
@@ -151,6 +159,11 @@ def _(method: features.Radiomics, results: Results) -> str:
         f"{_spacing(method.crop).replace('at the', 'kept at the')} and discretised into {bins}, without normalisation "
         f"or resegmentation.{filtered * bool(method.filters)} Other settings were PyRadiomics' defaults"
     )
+
+
+@describe.register
+def _(method: features.BuiltinScore, results: Results) -> str:
+    return f"the log-odds of {_builtin(method.kind)}"
 
 
 def _levels(method: features.Texture, results: Results) -> str:
@@ -245,6 +258,8 @@ def _(method: classifiers.Classifier, results: Results) -> str:
 def _layers(method: networks.Architecture) -> str:
     if isinstance(method, networks.Timm):
         return f"the pretrained backbone {method.name}, {'frozen' if method.frozen else 'fine-tuned'}"
+    if method.builtins:
+        return f"the first three stages of a ResNet-18 {cite('resnet')}, fine-tuned from {_builtin(method.builtins[0])}"
     own = {key: value for key, value in method.layer_arguments.items() if key in method.dump()}
     return ARCHITECTURES.get(type(method), _own_name(method)) + _aside(own)
 
@@ -260,6 +275,7 @@ def _(method: networks.Architecture, results: Results) -> str:
     if isinstance(method, networks.Augmented):
         field = f"the central {method.field_mm:g} mm" if method.field_mm else "all of this"
         scaled = f" and scaled by up to {percent(method.zoom)}" * bool(method.zoom)
+        scaled += ", with varied sharpness, contrast and noise" * method.vary_quality
         looked = (
             f" It saw {field} at {method.side_px} pixels across, randomly rotated, mirrored, shifted{scaled} in "
             "training, and averaged over eight orientations in testing."
@@ -275,7 +291,7 @@ def _(method: networks.Architecture, results: Results) -> str:
     )
 
 
-def _cut_off(score: scores.ExistingScore | scores.ClinicalModel) -> str:
+def _cut_off(score: scores.ExistingScore | scores.ClinicalModel | scores.BuiltinModel) -> str:
     given = score.threshold is not None
     return (
         f", with a threshold of {value_text(score.threshold)}"
@@ -294,3 +310,8 @@ def _(method: scores.ExistingScore, results: Results) -> str:
 @describe.register
 def _(method: scores.ClinicalModel, results: Results) -> str:
     return f"the {method.model.title()} model with its published coefficients {cite(method.model)}{_cut_off(method)}"
+
+
+@describe.register
+def _(method: scores.BuiltinModel, results: Results) -> str:
+    return _builtin(method.model) + _cut_off(method)

@@ -109,11 +109,16 @@ def _outlines(results: Results) -> Iterator[Block]:
         "Nodules were given as points, without outlines, so each region was the whole crop."
         * (not results.facts.masks and not results.cohort.get("outlines")),
         *drawn_outlines(results),
-        *dict.fromkeys(printable(each["model"]) for each in drawn),
+        f"That model is a 3D U-Net, which had been trained on the outlines of LIDC-IDRI {cite('lidc')}, and on none of "
+        "these patients." * bool(drawn),
+        "Nodules without an outline stayed in the study, with a missing size and an empty mask."
+        * any(each["failed"] for each in drawn),
         "Where the table gave no diameter, it was the longest axial diameter of the outline." * results.facts.masks,
     )
     if own:
         yield Paragraph("who drew the outlines, with what software, and whether they knew the outcome.", "authors")
+    elif drawn:
+        yield Paragraph("who placed the points, and whether anyone reviewed or corrected the outlines.", "authors")
 
 
 def _features(results: Results) -> Iterator[Block]:
