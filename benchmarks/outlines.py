@@ -9,7 +9,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
-from training.data import read_stacks
 
 from benchmarks.common import header, row, unpack, with_interval
 from nodulelab.builtin.additions import outlined
@@ -19,6 +18,7 @@ from nodulelab.imaging.cutting import CENTRE, Site, cut_all, stored_masks, visit
 from nodulelab.imaging.readers import laid_together
 from nodulelab.imaging.scans import Mask
 from nodulelab.imaging.settings import Crop
+from training.data import read_stacks
 
 
 def clicked(cohort: Cohort) -> Cohort:

@@ -5,30 +5,33 @@ learn from the rest.
 """
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
-from training.classifiers import CPU, Task, grey_network, imagenet_weights
-from training.data import read_patches
 
 from benchmarks.common import header, row, with_interval
 from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.fitting import run_network
 from nodulelab.networks.outcome import WEIGHTS
 from nodulelab.networks.pictures import Pictures
 from nodulelab.sampling.label_settings import Labels
 from nodulelab.sampling.labels import taken
+from nodulelab.sampling.scores import auc
+from training.classifiers import Task, grey_network, imagenet_weights
+from training.data import read_patches
 
-SIZES = (50, 100, 200)
+SIZES, DRAWS = (50, 100, 200), 3
 # As docs/ready-made.md advises.
 FINE_TUNING = {"epochs": 8, "learning_rate": 0.0005}
 
 
 def _auc(rows: pd.DataFrame, start: str) -> float:
-    return roc_auc_score(rows["label"], rows[start])
+    """The mean over the draws."""
+    return float(np.mean([auc(rows["label"].to_numpy(), rows[[name]].to_numpy()) for name in rows.filter(like=start)]))
 
 
 def _gain(rows: pd.DataFrame, start: str) -> str:
@@ -41,16 +44,17 @@ def _one_task(name: str, task: Task, pool: np.ndarray, test: np.ndarray, starts:
     pictures = Pictures(grey_network(), [cut_all(task.cohort.locations.loc[rows.index], grey_network().crop)])
 
     def scores(weights: Path) -> np.ndarray:
-        return run_network(weights, pictures, rows, "unit", CPU)[1][:, 0]
+        return run_network(weights, pictures, rows, "unit", prepare_device(threads=1))[1][:, 0]
 
     unchanged = with_interval(rows.assign(own=scores(starts[name])), lambda some: _auc(some, "own"))
     print(f"\n{name}: {len(rows):,} test rows. The copy of builtin:{name}, unchanged, has an AUC of {unchanged}.")
     header("Patients", "From ImageNet", *(f"Gain from `builtin:{start}`" for start in list(starts)[1:]))
     for size in SIZES:
-        found, samples = rows.copy(), task.samples(pool[:size])
-        for start, weights in starts.items():
+        found = rows.copy()
+        for draw, (start, weights) in product(range(DRAWS), starts.items()):
+            samples = task.samples(np.random.default_rng([size, draw]).permutation(pool)[:size])
             settings = grey_network(**({} if start == "imagenet" else FINE_TUNING))
-            found[start] = scores(task.fit(samples, settings, weights, out) / WEIGHTS)
+            found[f"{start}_{draw}"] = scores(task.fit(samples, settings, weights, out) / WEIGHTS)
         gains = (_gain(found, start) for start in list(starts)[1:])
         row(size, with_interval(found, lambda some: _auc(some, "imagenet")), *gains)
 

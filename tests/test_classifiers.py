@@ -3,7 +3,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from benchmarks.coverage_study import Learner
 from sklearn.ensemble import AdaBoostClassifier, ExtraTreesRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -14,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.coverage_study import Learner
 from nodulelab.classifiers.catalogue import raw_scores
 from nodulelab.classifiers.ensemble import Ensemble
 from nodulelab.classifiers.search import fit_nested, fit_validated

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from benchmarks.hospital import worked_config, worked_table
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.hospital import worked_config, worked_table
 from builders import feature_sheet, launch, save_patches, write_config
 from nodulelab.classifiers.search import fit_nested, fit_validated
 from nodulelab.classifiers.settings import classifier

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-from benchmarks.outlines import clicked
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from benchmarks.outlines import clicked
 from builders import SPACING, itk, needs_of, point, save, save_dicom, table_cohort
 from nodulelab.builtin.additions import outline_summary, outlined, with_additions
 from nodulelab.builtin.settings import FOLDER

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from benchmarks.coverage_cells import Cell, simulate, studies
-from benchmarks.coverage_study import LEARNERS, Cohort, Learner, fit_study, judge, summary
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.coverage_cells import Cell, simulate, studies
+from benchmarks.coverage_study import LEARNERS, Cohort, Learner, fit_study, judge, summary
 from nodulelab.evaluation.evaluate import evaluate, too_small
 from nodulelab.evaluation.predictions import gather
 from nodulelab.sampling.giveaways import giveaways

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from nodulelab.networks.devices import prepare_device
 from training.classifiers import candidates, ratings
 from training.outlines import outlines
 from training.patients import patients
@@ -15,8 +14,6 @@ PARTS: dict[str, Callable[[Path, Path], None]] = {
 }
 
 if __name__ == "__main__":
-    # One thread on the CPU, so that one kind of processor always arrives at the same weights.
-    prepare_device(threads=1, gpus=0)
     for name in sys.argv[2:] or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[name](Path(sys.argv[1]).resolve(), Path(scratch))

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from benchmarks.common import preset, with_interval
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from sklearn.metrics import roc_auc_score
 
 import nodulelab.builtin.settings as builtin
+from benchmarks.common import preset, with_interval
 from nodulelab.classifiers.settings import ALL_PATIENTS
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.evaluation.predictions import calibrate
@@ -20,7 +19,7 @@ from nodulelab.imaging.cutting import cut_all
 from nodulelab.models.assembly import training_ranges
 from nodulelab.models.manifest import Fit, Manifest, Member, Needs, StoredNetwork, write_manifest
 from nodulelab.networks import hub
-from nodulelab.networks.devices import Device
+from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.fitting import fit_network
 from nodulelab.networks.outcome import SCORES, WEIGHTS
 from nodulelab.networks.pictures import Pictures
@@ -32,7 +31,6 @@ from nodulelab.sampling.splits import TEST, TRAIN
 from nodulelab.sampling.study import study_tables
 from training.data import read_patches
 
-CPU = Device(torch.device("cpu"))
 POSITIVE_SHARE = {"ratings": 0.5, "candidates": 0.3}
 MEMBER = "network"
 
@@ -61,7 +59,8 @@ class Task:
 
     def fit(self, samples: pd.DataFrame, settings: Architecture, start: Path, folder: Path) -> Path:
         wanted = self.cohort.locations[self.cohort.locations["nodule_id"].isin(samples["nodule_id"])]
-        fit_network(Pictures(settings, [cut_all(wanted, settings.crop)]), samples, Fold(0, 0), 0, CPU, start, folder)
+        pictures = Pictures(settings, [cut_all(wanted, settings.crop)])
+        fit_network(pictures, samples, Fold(0, 0), 0, prepare_device(threads=1), start, folder)
         return folder
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from benchmarks.common import unpack
-
 from nodulelab.cohorts.cohort import Cohort, read_cohort
 
 

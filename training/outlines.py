@@ -5,14 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
 from nodulelab.builtin.settings import OUTLINES
+from nodulelab.cohorts.cohort import Cohort
 from nodulelab.imaging.cutting import stored_masks, visit
+from nodulelab.networks.devices import prepare_device
 from nodulelab.networks.precision import has_bfloat16
 from nodulelab.outlining.unet import UNet
+from nodulelab.runtime.job import usable_cores
 from training.data import read_stacks
 from training.patients import COPIES, spared_by
 from training.stacks import Stack, draw_field
@@ -29,7 +33,8 @@ def _loss(logits: Tensor, targets: Tensor) -> Tensor:
 def train_outliner(stacks: Sequence[Stack], readers: np.ndarray, steps: int, seed: int) -> UNet:
     """A nodule is drawn the more often the more readers outlined it, and the larger it is, as large ones are few."""
     torch.manual_seed(seed)
-    rng, network = np.random.default_rng(seed), UNet()
+    place = prepare_device(threads=1).place
+    rng, network = np.random.default_rng(seed), UNet().to(place)
     torch.nn.init.constant_(network.head.bias, -3)  # type: ignore[arg-type]
     weights = np.minimum(readers, 4) ** 0.7 * np.sqrt([stack.diameter_mm for stack in stacks])
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
@@ -37,8 +42,8 @@ def train_outliner(stacks: Sequence[Stack], readers: np.ndarray, steps: int, see
     losses = []
     for step in range(1, steps + 1):
         drawn = [draw_field(stacks[row], rng) for row in rng.choice(len(stacks), BATCH, p=weights / weights.sum())]
-        inputs, targets = map(torch.stack, zip(*drawn, strict=True))
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(inputs.device)):
+        inputs, targets = (torch.stack(each).to(place) for each in zip(*drawn, strict=True))
+        with torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16(place)):
             logits = network(inputs)
         (loss := _loss(logits, targets)).backward()
         optimiser.step()
@@ -47,16 +52,18 @@ def train_outliner(stacks: Sequence[Stack], readers: np.ndarray, steps: int, see
         losses.append(loss.item())
         if step % 500 == 0:
             print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.3f}", flush=True)
-    return network.eval()
+    return network.cpu().eval()
+
+
+def _train_copy(cohort: Cohort, copy: int) -> None:
+    masks, rng = [mask for mask in stored_masks(cohort.locations) if mask], np.random.default_rng(copy)
+    rows = np.flatnonzero(~cohort.nodules["patient_id"].map(spared_by).isin([copy, -1]))
+    stacks = visit(cohort.locations.iloc[rows], lambda row, site: Stack.of(site, masks[rows[row]], rng))
+    network = train_outliner(list(stacks.values()), cohort.nodules["n_readers"].to_numpy()[rows], STEPS, seed=copy)
+    weights = {name: value.contiguous() for name, value in network.state_dict().items()}
+    save_file(weights, OUTLINES / f"{copy}.safetensors")
 
 
 def outlines(data: Path, scratch: Path) -> None:
-    cohort, rng = read_stacks(data, scratch), np.random.default_rng(0)
-    masks = [mask for mask in stored_masks(cohort.locations) if mask]
-    stacks = visit(cohort.locations, lambda row, site: Stack.of(site, masks[row], rng))
-    spared, readers = cohort.nodules["patient_id"].map(spared_by), cohort.nodules["n_readers"].to_numpy()
-    OUTLINES.mkdir(exist_ok=True)
-    for copy in range(COPIES):
-        rows = np.flatnonzero(~spared.isin([copy, -1]))
-        weights = train_outliner([stacks[row] for row in rows.tolist()], readers[rows], STEPS, seed=copy).state_dict()
-        save_file({name: value.contiguous() for name, value in weights.items()}, OUTLINES / f"{copy}.safetensors")
+    cohort = read_stacks(data, scratch)
+    Parallel(min(COPIES, usable_cores()))(delayed(_train_copy)(cohort, copy) for copy in range(COPIES))

@@ -11,7 +11,7 @@ jobs:
     timeout-minutes: 45
     # Debian, for its SLURM and Chromium; privileged, because the tests make namespaces and mount a small disk.
     container:
-      image: python:3.11-bookworm
+      image: python:3.14-bookworm
       options: --privileged
     steps:
       - uses: actions/checkout@v4
