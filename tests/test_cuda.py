@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from builders import ROOT
 from nodulelab.guards.errors import InputError
@@ -14,7 +15,7 @@ PYTHON = """
 case "$*" in
   *"import torch"*) cat "$HOME/installed"; exit;;
   *download*) [ -e "$HOME/offline" ] && { echo "no route" >&2; exit 1; }
-    case "$*" in *cu126*) echo 12.6;; *cu132*) echo 13.2;; *) echo 13.0;; esac >"$HOME/fetched";;
+    case "$*" in *cu126*) echo 12.6;; *cu130*) echo 13.0;; *) echo 13.2;; esac >"$HOME/fetched";;
   *" install "*) cp "$HOME/fetched" "$HOME/installed";;
 esac
 shift 3; echo "pip $*" >>"$HOME/commands"
@@ -37,14 +38,13 @@ def machine(tmp_path, monkeypatch):
         cuda.add_cuda(program("python", PYTHON), asked)
         return (tmp_path / "installed").read_text().strip()
 
-    packages = tmp_path / "lib/python3.12/site-packages"
+    packages = tmp_path / "lib/python3.14/site-packages"
     packages.mkdir(parents=True)
     (tmp_path / "commands").touch()
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(cuda, "CACHE", tmp_path)
     monkeypatch.setattr(cuda, "building", nullcontext)
-    monkeypatch.setattr(cuda, "conda", lambda: program("conda", 'echo "conda $*" >>"$HOME/commands"'))
     return SimpleNamespace(
         setup=setup, packages=packages, commands=lambda: (tmp_path / "commands").read_text().splitlines()
     )
@@ -53,17 +53,17 @@ def machine(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("gpus", "asked", "installed", "expected"),
     [
-        (A100, "auto", "", "13.0"),
+        (A100, "auto", "", "13.2"),
         (A100.replace("580", "535"), "auto", "", "12.6"),
         (V100, "auto", "", "12.6"),
         ("Tesla P100-PCIE-16GB, 550.54.15, 6.0", "auto", "13.0", "12.6"),
         (f"{A100}\n{V100}", "auto", "13.0", "12.6"),
-        ("NVIDIA GeForce RTX 5090, 590.44, 12.0", "auto", "12.6", "13.0"),
+        ("NVIDIA GeForce RTX 5090, 590.44, 12.0", "auto", "12.6", "13.2"),
         ("NVIDIA GeForce RTX 4090, 550.1, 8.9", "auto", "", "12.6"),
-        (None, "auto", "", "12.6"),
-        ("case 1 in *) echo 'NVIDIA-SMI has failed'; exit 9;; esac", "auto", "", "12.6"),
-        (None, "13", "12.6", "13.0"),
-        (V100, "cu132", "", "13.2"),
+        (None, "auto", "", "13.2"),
+        ("case 1 in *) echo 'NVIDIA-SMI has failed'; exit 9;; esac", "auto", "", "13.2"),
+        (None, "13", "12.6", "13.2"),
+        (V100, "cu130", "", "13.0"),
     ],
 )
 def test_the_build_fits_or_is_the_one_named(machine, gpus, asked, installed, expected):
@@ -91,19 +91,15 @@ def test_nothing_changes_if_no_build_fits(machine, gpus, asked, message):
     assert machine.commands() == []
 
 
-def test_a_swap_fetches_first_and_removes_the_earlier_builds_libraries(machine, tmp_path):
-    (tmp_path / "conda-meta").mkdir()
-    (tmp_path / "conda-meta/pytorch-2.13.0-cpu.json").touch()
-    for name, installer in {"torch": "pip", "nvidia-cudnn-cu13": "pip", "triton": "conda", "pydicom": "pip"}.items():
+def test_a_swap_fetches_first_and_removes_the_earlier_builds_libraries(machine):
+    for name in ("torch", "nvidia-cudnn-cu13", "triton", "pydicom"):
         folder = machine.packages / f"{name.replace('-', '_')}-1.dist-info"
         folder.mkdir()
         (folder / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
-        (folder / "INSTALLER").write_text(f"{installer}\n")
-    machine.setup(V100, installed="13.0")
-    download, remove, uninstall, install = machine.commands()
-    assert download.endswith("--index-url https://download.pytorch.org/whl/cu126 torch==2.13.* torchvision==0.28.*")
-    assert remove.startswith("conda remove")
-    assert uninstall == "pip uninstall --yes nvidia-cudnn-cu13 torch"
+    machine.setup(V100, installed="13.2")
+    download, uninstall, install = machine.commands()
+    assert download.endswith("--index-url https://download.pytorch.org/whl/cu126 torch==2.14.* torchvision==0.29.*")
+    assert uninstall == "pip uninstall --yes nvidia-cudnn-cu13 torch triton"
     assert install.startswith("pip install --no-index")
 
 
@@ -119,3 +115,10 @@ def test_the_manual_states_each_builds_minimums():
     for version, build in cuda.BUILDS.items():
         (row,) = (row for row in rows if row.startswith(f"| `{version}`"))
         assert f"| {build.driver} | {build.oldest_gpu}" in row
+
+
+def test_the_first_build_is_that_of_the_environment():
+    (version, build), *_ = cuda.BUILDS.items()
+    recipe = (ROOT / "envs/main.yaml").read_text()
+    assert f"torch=={build.torch}.*" in recipe and f"torchvision=={cuda.TORCHVISION}.*" in recipe
+    assert torch.version.cuda in (version, None)

@@ -21,7 +21,7 @@ FULL, OLD_DRIVER = "CUDA error: out of memory", "The NVIDIA driver on your syste
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    def pretend(present=0, cuda="12.8", trouble=None, visible=None):
+    def pretend(present=0, cuda="12.8", trouble=None, visible=None, capability=(8, 6)):
         def set_device(place):
             if trouble or not present:
                 raise RuntimeError(f"{trouble or 'No CUDA GPUs are available'}\nCompile with TORCH_USE_CUDA_DSA")
@@ -32,6 +32,9 @@ def machine(monkeypatch, tmp_path):
             monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
         monkeypatch.setattr(torch.version, "cuda", cuda)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: present if cuda and trouble != OLD_DRIVER else 0)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: torch.cuda.device_count() > 0)
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_100", "compute_120"])
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda number: capability)
         monkeypatch.setattr(torch.cuda, "set_device", set_device)
         monkeypatch.setattr(torch, "ones", lambda count, device: torch.zeros(count))
 
@@ -65,8 +68,8 @@ def test_the_device_follows_the_request(machine, state, gpus, expected):
     ("state", "gpus", "cause"),
     [
         ({"present": 1, "trouble": FULL}, None, FULL),
-        ({"present": 1, "trouble": OLD_DRIVER}, None, OLD_DRIVER),
-        ({}, 1, "No CUDA GPUs are available"),
+        ({"present": 1, "trouble": OLD_DRIVER}, 1, "no GPU with a driver"),
+        ({}, 1, "no GPU with a driver"),
         ({"present": 1, "cuda": None}, 1, "nodulelab setup --cuda"),
         ({"cuda": None, "visible": "0"}, None, "nodulelab setup --cuda"),
     ],
@@ -77,11 +80,15 @@ def test_a_gpu_that_cannot_be_used_stops_the_job(machine, state, gpus, cause):
         prepare_device(1, gpus)
 
 
-def test_a_pytorch_without_cuda_says_why_it_takes_the_cpu(machine, caplog):
-    machine(present=1, cuda=None)
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [({"cuda": None}, "without CUDA"), ({"trouble": OLD_DRIVER}, "driver"), ({"capability": (7, 0)}, "too old")],
+)
+def test_a_pytorch_that_does_not_fit_the_gpu_says_why_it_takes_the_cpu(machine, caplog, state, cause):
+    machine(present=1, **state)
     device = prepare_device(1)
     assert device.place.type == "cpu"
-    assert "built without CUDA" in device.why_cpu
+    assert cause in device.why_cpu
     assert device.why_cpu in caplog.text
 
 

@@ -1,4 +1,7 @@
-"""Installs as a stranger would: outside the checkout, in odd paths, with no conda and an empty cache."""
+"""Installs as a stranger would: outside the checkout, in odd paths, with no conda on the PATH.
+
+The cache of environments is the one that `make setup` has built, since that takes minutes and gigabytes.
+"""
 
 import os
 import re
@@ -10,11 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from platformdirs import user_cache_path
 from sklearn.metrics import roc_auc_score
 
-from builders import HOST, ROOT, blocks, commands, execute, save, write_examples
-from nodulelab.launcher.environments import CONDA_VERSION
+from builders import HOST, ROOT, blocks, commands, execute, point, save, write_examples
 
 # Follows the manual's Python, whose names it uses.
 CHECKS = """
@@ -45,13 +46,9 @@ def stranger(tmp_path_factory):
         execute(folder / "source", *git, *words)
     plain = [entry for entry in os.environ["PATH"].split(os.pathsep) if not Path(entry, "conda").exists()]
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {
-        "PATH": os.pathsep.join(plain),
-        "XDG_CACHE_HOME": str(folder / "cache"),
-        # Only spares downloading the same packages again.
-        "CONDA_PKGS_DIRS": str(user_cache_path("nodulelab") / f"conda-{CONDA_VERSION}" / "pkgs"),
+        "PATH": os.pathsep.join(plain)
     }
-    yield folder / "source", variables
-    shutil.rmtree(folder / "cache", ignore_errors=True)
+    return folder / "source", variables
 
 
 def installed(folder, requirement, variables):
@@ -80,6 +77,7 @@ def fill_tables(folder):
     table = pd.DataFrame(rows, columns=["patient_id", "image", "mask", "label"])
     table[:30].to_csv(folder / "nodules.csv", index=False)
     table[30:].drop(columns="label").to_csv(folder / "new.csv", index=False)
+    table[30:][["patient_id", "image"]].assign(**point((6, 12, 12))).to_csv(folder / "points.csv", index=False)
 
 
 def assert_scored(folder):
@@ -101,7 +99,8 @@ def test_the_manuals_commands_work_from_a_wheel(wheel):
     fill_tables(work)
     # Thirty patients would get twenty repeats.
     (work / "config.yaml").write_text((work / "config.yaml").read_text() + "    split: {folds: 2, repeats: 1}\n")
-    assert "Installing conda" in "".join([run(*words) for words in others])
+    for words in others:
+        run(*words)
     assert_scored(work)
     for page in ("README.md", "docs/prediction.md", "docs/outputs.md"):
         for words in commands(page):
@@ -110,6 +109,7 @@ def test_the_manuals_commands_work_from_a_wheel(wheel):
         if page != "docs/outputs.md":
             assert_scored(work)
     assert (work / "all.zip").exists()
+    assert pd.read_csv(work / "outlines/nodules.csv")["mask"].notna().all()
 
 
 def test_it_works_from_a_git_address(stranger, tmp_path):

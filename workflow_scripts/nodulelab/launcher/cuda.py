@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nodulelab.guards.errors import InputError, bullets
-from nodulelab.launcher.environments import building, conda
-from nodulelab.runtime.locations import CACHE, WORKFLOW
+from nodulelab.launcher.environments import building
+from nodulelab.runtime.locations import CACHE
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Build:
-    """`index` is empty for the build on PyPI."""
+    """`index` is empty for the build on PyPI, which the environment starts with."""
 
+    torch: str
     driver: int
     oldest_gpu: float
     newest_gpu: float
@@ -38,14 +39,13 @@ class Build:
         return f"needs driver {self.driver} or later, not {gpu.driver}" if gpu.driver < self.driver else ""
 
 
-# The builds of the PyTorch release in envs/main.yaml, in order of preference; from its RELEASE.md.
+# In order of preference; from PyTorch's RELEASE.md. Its 2.14 is the last release for CUDA 12, and so for older GPUs.
 BUILDS = {
-    "13.0": Build(580, 7.5, float("inf")),
-    "12.6": Build(525, 5.0, 9.0, "https://download.pytorch.org/whl/cu126"),
-    "13.2": Build(580, 7.5, float("inf"), "https://download.pytorch.org/whl/cu132"),
+    "13.2": Build("2.16", 580, 7.5, float("inf")),
+    "12.6": Build("2.14", 525, 5.0, 9.0, "https://download.pytorch.org/whl/cu126"),
+    "13.0": Build("2.14", 580, 7.5, float("inf"), "https://download.pytorch.org/whl/cu130"),
 }
-# For a cluster's login node: it takes the oldest drivers, and all but the newest GPUs.
-WIDEST = "12.6"
+TORCHVISION = "0.29"
 
 
 def _output(*command: str) -> str:
@@ -75,7 +75,7 @@ def choose_build(asked: str, gpus: Sequence[Gpu], installed: str) -> str:
             return named[0]
         raise InputError(f"PyTorch has no build for CUDA '{asked}' here. Name one of {', '.join(sorted(BUILDS))}.")
     if not gpus:
-        return installed or WIDEST
+        return installed or next(iter(BUILDS))
     if fitting := [version for version in BUILDS if not _misfit(version, gpus)]:
         return installed if installed in fitting else fitting[0]
     raise InputError(
@@ -89,13 +89,12 @@ def _installed(interpreter: Path) -> str:
     return _output(str(interpreter), "-I", "-c", "import torch, torchvision; print(torch.version.cuda or '')")
 
 
-def _from_pip(packages: Path) -> list[str]:
+def _earlier_build(packages: Path) -> list[str]:
     """An earlier build with its CUDA libraries, whose files have the same names as those of another."""
     return sorted(
         package.name
         for package in importlib.metadata.distributions(path=[str(packages)])
         if re.fullmatch(r"torch|torchvision|triton|(nvidia|cuda)[-_].*", package.name)
-        and (package.read_text("INSTALLER") or "").strip() == "pip"
     )
 
 
@@ -106,34 +105,27 @@ def _step(command: Sequence[str], remedy: str) -> None:
 
 
 def _install(interpreter: Path, version: str) -> None:
-    pins = dict(re.findall(r"- (?:py)?(torch\w*)=([\d.]+)", (WORKFLOW / "envs" / "main.yaml").read_text()))
-    wanted = [f"{name}=={release}.*" for name, release in pins.items()]
+    wanted = [f"torch=={BUILDS[version].torch}.*", f"torchvision=={TORCHVISION}.*"]
     pip, prefix = [str(interpreter), "-I", "-m", "pip"], interpreter.parents[1]
     packages = next(prefix.glob("lib/python3.*/site-packages"))
     index = BUILDS[version].index
-    again = f"Run the command again; or, to return to the CPU build, delete {prefix}."
+    again = f"Run the command again; or, to return to the first build, delete {prefix}."
     with tempfile.TemporaryDirectory(dir=CACHE) as wheels:
         # Fetched first, so that a failing network leaves the environment as it was.
         _step(
             [*pip, "download", "--dest", wheels, *(["--index-url", index] if index else []), *wanted],
             "Nothing was changed."
-            + (f" This build comes from {index}; where only PyPI can be reached, name --cuda 13.0." if index else ""),
+            + (f" This build comes from {index}; where only PyPI can be reached, name --cuda 13.2." if index else ""),
         )
-        if any(prefix.glob("conda-meta/pytorch-*.json")):
-            remove = ["remove", "--force", "--yes", "--prefix", str(prefix), "pytorch", "libtorch", "torchvision"]
-            _step([str(conda()), *remove], again)
-        if earlier := _from_pip(packages):
+        if earlier := _earlier_build(packages):
             _step([*pip, "uninstall", "--yes", *earlier], again)
         _step([*pip, "install", "--no-index", "--find-links", wheels, *wanted], again)
-    # Left alone, pip's build loads the system's C++ library, which may be too old for conda's packages.
-    preload = "import ctypes, sys; ctypes.CDLL(sys.base_prefix + '/lib/libstdc++.so.6')\n"
-    (packages / "nodulelab-libstdcxx.pth").write_text(preload)
     if _installed(interpreter) != version:
         raise InputError(f"PyTorch for CUDA {version} does not load. {again}")
 
 
 def add_cuda(interpreter: Path, build: str) -> None:
-    """Swap the environment's PyTorch for the same release with CUDA. `build` is "auto" or a CUDA version."""
+    """Swap the environment's PyTorch for one that fits. `build` is "auto" or a CUDA version."""
     if sys.platform != "linux":
         raise InputError("--cuda is for Linux.")
     gpus = find_gpus()
@@ -143,7 +135,7 @@ def add_cuda(interpreter: Path, build: str) -> None:
         if not gpus and build == "auto":
             print(
                 f"nvidia-smi shows no GPU here, so the build is that for CUDA {version}. To name another: "
-                "--cuda 12.6 for a V100, a P100 or a driver before 580; --cuda 13.0 for a B200 or an RTX 50.",
+                "--cuda 12.6 for a V100, a P100 or a driver before 580; --cuda 13.2 for a B200 or an RTX 50.",
                 file=sys.stderr,
             )
         elif misfit := _misfit(version, gpus):

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import re
 import socket
 import sys
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from nodulelab.runtime.locks import Lock
 DEVICE_FILES = Path("/dev")
 # The values of CUDA_VISIBLE_DEVICES by which users and schedulers hide every GPU.
 HIDDEN = ("", "-1", "NoDevFiles")
-NO_CUDA = "this PyTorch was built without CUDA. Run `nodulelab setup --cuda`, which needs no GPU"
+ANOTHER_BUILD = "Run `nodulelab setup --cuda`, which installs a build that fits"
 USE_THE_CPU = "To work on the CPU instead, give the run `--resources gpu=0`."
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -47,6 +48,18 @@ def least_busy_gpu(count: int) -> int:
 
 def _cannot_use(cause: str) -> InputError:
     return InputError(f"This job cannot use its GPU: {cause}.\n{USE_THE_CPU}")
+
+
+def _misfit() -> str | None:
+    """Why this build of PyTorch can use none of the machine's GPUs, in this job or any other."""
+    if torch.version.cuda is None:
+        return "this PyTorch was built without CUDA"
+    if not torch.cuda.is_available():
+        return f"CUDA {torch.version.cuda} finds no GPU with a driver that it can use"
+    oldest = min(int(re.findall(r"\d+", name)[0]) for name in torch.cuda.get_arch_list())
+    if all(torch.cuda.get_device_capability(n) < divmod(oldest, 10) for n in range(torch.cuda.device_count())):
+        return f"the GPU is too old for CUDA {torch.version.cuda}"
+    return None
 
 
 def _gpu() -> Device:
@@ -86,11 +99,11 @@ def prepare_device(threads: int, gpus: int | None = None) -> Device:
     required = bool(gpus or visible)
     if not (required or torch.cuda.device_count() or any(DEVICE_FILES.glob("nvidia[0-9]*"))):
         return _cpu()
-    if torch.version.cuda is not None:
+    if not (misfit := _misfit()):
         return _gpu()
     if required:
-        raise _cannot_use(NO_CUDA)
-    return _cpu(f"there is a GPU, but {NO_CUDA}")
+        raise _cannot_use(f"{misfit}. {ANOTHER_BUILD}")
+    return _cpu(f"there is a GPU, but {misfit}. {ANOTHER_BUILD}")
 
 
 @contextmanager
