@@ -11,13 +11,14 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import header, row, unpack, with_interval
-from nodulelab.builtin.additions import outlined
+from nodulelab.builtin.additions import all_outlined
 from nodulelab.cohorts.cohort import Cohort, read_cohort
 from nodulelab.imaging import masks
 from nodulelab.imaging.cutting import CENTRE, Site, cut_all, stored_masks, visit, voxel_mm
 from nodulelab.imaging.readers import laid_together
 from nodulelab.imaging.scans import Mask
 from nodulelab.imaging.settings import Crop
+from nodulelab.runtime.job import usable_cores
 from training.data import read_stacks
 
 
@@ -37,10 +38,6 @@ def clicked(cohort: Cohort) -> Cohort:
         nodules=cohort.nodules.assign(has_mask=False, diameter_mm=np.nan),
         locations=cohort.locations.assign(**points, mask_votes=None, mask_readers=None),
     )
-
-
-def _all_outlined(cohort: Cohort) -> Cohort:
-    return outlined(cohort, pd.Series(True, cohort.nodules.index), threads=1)
 
 
 def _dice(one: np.ndarray, other: np.ndarray) -> float:
@@ -65,7 +62,7 @@ def _agreement(given: Mask, drawn: Mask | None, bits: bytes | None) -> dict[str,
 
 
 def _compared(cohort: Cohort) -> tuple[pd.DataFrame, Cohort]:
-    found, given = _all_outlined(clicked(cohort)), stored_masks(cohort.locations)
+    found, given = all_outlined(clicked(cohort), usable_cores()), stored_masks(cohort.locations)
     each = zip(given, stored_masks(found.locations), cohort.locations["mask_readers"], strict=True)
     sizes = visit(cohort.locations, lambda number, site: masks.diameter_mm(given[number], site.scan.pixel_mm))  # type: ignore[arg-type]
     table = pd.DataFrame([_agreement(mask, drawn, bits) for mask, drawn, bits in each if mask])
@@ -129,7 +126,7 @@ def _elsewhere(cohort: Cohort) -> None:
     rows = [scans.index[number] for number, some in points.items() for _ in range(len(some))]
     table, bare = pd.concat(points.values(), ignore_index=True), clicked(cohort)
     nodules, locations = (each.loc[rows].reset_index(drop=True) for each in (bare.nodules, bare.locations))
-    found = _all_outlined(replace(bare, nodules=nodules, locations=locations.assign(**table[CENTRE])))
+    found = all_outlined(replace(bare, nodules=nodules, locations=locations.assign(**table[CENTRE])), threads=1)
     header("A random point in", "Points", "Get a reason and no mask")
     for kind, refused in (~found.nodules["has_mask"]).groupby(table["kind"]):
         row(kind, len(refused), refused.sum())

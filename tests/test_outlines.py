@@ -118,6 +118,15 @@ def test_no_class_is_outlined_in_another_way(tmp_path):
     assert with_additions(sized, BY_DEFAULT).nodules["diameter_mm"].tolist() == [30] * 4
 
 
+def test_a_list_of_candidates_stays_points(tmp_path):
+    save(lung(ball(12)) + (offsets_mm()[..., 2] > 15).astype(np.int16) * 890, tmp_path / "ct.nrrd")
+    places = [MIDDLE, *((15, 10 * row, 100) for row in range(1, 8))]
+    cohort = table_cohort(tmp_path, [{"image": "ct.nrrd", **point(place)} for place in places])
+    found = with_additions(cohort, BY_DEFAULT)
+    assert found.locations.equals(cohort.locations) and outline_summary(found.nodules) is None
+    assert "7 of 8 points" in found.notes[-1]
+
+
 @pytest.mark.parametrize(
     ("cohort", "preset", "expected"),
     [

@@ -21,7 +21,7 @@ from training.data import read_stacks
 from training.patients import COPIES, spared_by
 from training.stacks import Stack, draw_field
 
-BATCH, STEPS = 8, 8000
+BATCH, STEPS = 8, 5000
 
 
 def _loss(logits: Tensor, targets: Tensor) -> Tensor:

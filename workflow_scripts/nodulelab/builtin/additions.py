@@ -1,5 +1,6 @@
 """What the shipped models add to a cohort that has been read: outlines and scores."""
 
+import math
 from dataclasses import replace
 
 import pandas as pd
@@ -9,10 +10,14 @@ from nodulelab.builtin.settings import CROP, score_column
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.settings import OUTLINING, SCORING, Additions
+from nodulelab.guards.errors import bullets
 from nodulelab.imaging.cutting import cut_all
 from nodulelab.methods import code
+from nodulelab.runtime.job import log
 
 AT_ONCE = 1000
+# Of LIDC-IDRI's nodules, one in a hundred gets no outline. A cohort with this many is a list of candidates.
+MOST_WITHOUT, TRIED = 0.25, 300
 
 
 def outline_summary(nodules: pd.DataFrame) -> dict[str, int] | None:
@@ -37,10 +42,40 @@ def outlined(cohort: Cohort, rows: pd.Series, threads: int) -> Cohort:
     return code.load(OUTLINING)(recognised(cohort), rows, threads)
 
 
+def all_outlined(cohort: Cohort, threads: int) -> Cohort:
+    return outlined(cohort, pd.Series(True, cohort.nodules.index), threads)
+
+
+def announced(cohort: Cohort) -> Cohort:
+    """Names the nodules that got no outline, in the log and for the quality page."""
+    reasons = cohort.nodules.set_index("nodule_id")[OUTLINE_REASON].dropna()
+    lines = [f"{nodule_id} has no outline: {reason}." for nodule_id, reason in reasons.items()]
+    if lines:
+        log.warning("%d of %d nodules got no outline:\n%s", len(lines), len(cohort.nodules), bullets(lines, 10))
+    return replace(cohort, details=cohort.details + lines)
+
+
+def _outlined_if_nodules(cohort: Cohort, threads: int) -> Cohort:
+    """Of a large cohort, evenly spaced rows tell whether its points are nodules."""
+    tried = pd.Series(cohort.nodules.index % math.ceil(len(cohort.nodules) / TRIED) == 0, cohort.nodules.index)
+    found = outlined(cohort, tried, threads)
+    without = found.nodules[OUTLINE_REASON][tried].notna().sum()
+    if without <= max(5, MOST_WITHOUT * tried.sum()):
+        return announced(found if tried.all() else all_outlined(cohort, threads))
+    note = (
+        f"The outlining model found no nodule at {without} of {tried.sum()} points, as in a list of candidates, "
+        "so all stay points."
+    )
+    log.warning("%s To outline them all the same, give the cohort 'outline: true'.", note)
+    return replace(cohort, notes=[*cohort.notes, note])
+
+
 def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohort:
     """A cohort gets the model's outlines for all its nodules or for none, so that no class is outlined differently."""
-    if wanted.outline or (wanted.outline is None and not cohort.nodules["has_mask"].any()):
-        cohort = outlined(cohort, pd.Series(True, cohort.nodules.index), threads)
+    if wanted.outline:
+        cohort = announced(all_outlined(cohort, threads))
+    elif wanted.outline is None and not cohort.nodules["has_mask"].any():
+        cohort = _outlined_if_nodules(cohort, threads)
     if wanted.recognise:
         cohort = recognised(cohort)
     for name in wanted.scores:

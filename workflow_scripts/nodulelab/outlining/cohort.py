@@ -12,11 +12,10 @@ from nodulelab.builtin.settings import OUTLINES
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.ledger import AXES, Row, at_mask, side_by_side
-from nodulelab.guards.errors import UnusableError, bullets
+from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.cutting import Site, visit
 from nodulelab.outlining.outliner import load_network, outline
 from nodulelab.outlining.unet import UNet
-from nodulelab.runtime.job import log
 from nodulelab.sampling.labels import SIZE_KNOWN_FOR
 
 NO_MASK = {"has_mask": False, "diameter_mm": np.nan} | dict.fromkeys(
@@ -72,14 +71,4 @@ def with_outlines(cohort: Cohort, rows: pd.Series, threads: int) -> Cohort:
     own_sizes = cohort.nodules["diameter_mm"].mask(cohort.nodules["has_mask"].astype(bool))[rows]
     if own_sizes.notna().mean() >= SIZE_KNOWN_FOR:
         found = {index: row | {"diameter_mm": own_sizes[index]} for index, row in found.items()}
-    nodules = _updated(cohort.nodules, found)
-    failed = [
-        f"{nodules['nodule_id'][index]} has no outline: {row[OUTLINE_REASON]}."
-        for index, row in found.items()
-        if row[OUTLINE_REASON]
-    ]
-    if failed:
-        log.warning("%d of %d nodules got no outline:\n%s", len(failed), len(found), bullets(failed, 10))
-    return replace(
-        cohort, nodules=nodules, locations=_updated(cohort.locations, found), details=cohort.details + failed
-    )
+    return replace(cohort, nodules=_updated(cohort.nodules, found), locations=_updated(cohort.locations, found))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from nodulelab.builtin.additions import outlined
+from nodulelab.builtin.additions import all_outlined, announced
 from nodulelab.cohorts.cells import Sheet
 from nodulelab.cohorts.cohort import Cohort, read_cohort
 from nodulelab.cohorts.columns import BY_MODEL, IDS, OUTLINE_REASON, OUTLINED_BY
@@ -121,7 +121,7 @@ def segment(path: Path, folder: Path, settings: Table, threads: int = 1) -> pd.D
     points = given.nodules.set_index("nodule_id")[[*AXES]].round(3)
 
     unsized = replace(given, nodules=given.nodules.assign(diameter_mm=np.nan))
-    cohort = outlined(unsized, pd.Series(True, given.nodules.index), threads)
+    cohort = announced(all_outlined(unsized, threads))
     (folder / "masks").mkdir(parents=True, exist_ok=True)
     places = given.nodules["digest"].astype(str) + [str(point) for point in points.round().to_numpy().tolist()]
     names, corrected = _write_masks(cohort, places, output)
