@@ -24,6 +24,7 @@ from nodulelab.sampling.settings import Needs
 ROOT = Path(__file__).resolve().parents[1]
 HOST = ROOT / ".venv" / "bin"
 SPACING = (0.7, 0.9, 2.0)
+NOT_OUTLINED = {"outlined_by": None, "outline_reason": None}
 ORIGIN = (-10.0, 20.0, -100.0)
 
 

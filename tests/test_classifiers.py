@@ -14,6 +14,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.coverage_study import Learner
+from builders import ROOT
 from nodulelab.classifiers.catalogue import raw_scores
 from nodulelab.classifiers.ensemble import Ensemble
 from nodulelab.classifiers.search import fit_nested, fit_validated
@@ -64,6 +65,14 @@ def test_each_kind_of_classifier_learns_despite_gaps_and_survives_storage(tmp_pa
     save_learners(tmp_path / "fits", {"r0f0": fitted.learner})
     again = raw_scores(load_learners(tmp_path / "fits")["r0f0"].pipeline, rows[COLUMNS].to_numpy()[200:])
     np.testing.assert_allclose(again, test.filter(like="raw_"), atol=1e-12)
+
+
+def test_every_kind_that_scikit_learn_1_9_stored_gives_the_scores_that_it_gave_then():
+    then = pd.read_csv(ROOT / "tests/fixtures/classifiers-1.9.csv")
+    learners = load_learners(ROOT / "tests/fixtures/classifiers-1.9.skops")
+    assert learners.keys() == KINDS.keys()
+    for name, learner in learners.items():
+        np.testing.assert_allclose(raw_scores(learner.pipeline, then[COLUMNS].to_numpy())[:, 0], then[name], atol=1e-9)
 
 
 @pytest.mark.parametrize(

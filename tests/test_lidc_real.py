@@ -105,7 +105,8 @@ def test_whole_series_keep_their_nodules_but_not_mirrored_masks(scans, cohort, t
             mask.CopyInformation(grid)
             low, high = (np.array([end(axis) for axis in array.nonzero()])[::-1] for end in (np.min, np.max))
             sitk.WriteImage(
-                mask[tuple(map(slice, low.tolist(), (high + 1).tolist()))], tmp_path / f"{name}{number}.nrrd"
+                mask[tuple(map(slice, low.tolist(), (high + 1).tolist()))],
+                tmp_path / f"{name}{number}.nrrd",
             )
             rows[name].append({"image": series, "mask": f"{name}{number}.nrrd"})
     assert len(placed(tmp_path, *rows[""], labelled=True).nodules) == 12

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from builders import ROOT, execute, needs_of, point, save, save_dicom, save_patches, volume
+from builders import NOT_OUTLINED, ROOT, execute, needs_of, point, save, save_dicom, save_patches, volume
 from nodulelab.cohorts.cohort import read_cohort
 from nodulelab.cohorts.sheets import read_sheet
 from nodulelab.features.requirements import Table, check_study
@@ -158,7 +158,7 @@ def test_a_pickle_among_the_patches_is_never_run(tmp_path, whole_file):
 def test_classifiers_that_compare_all_pairs_are_limited():
     numbers = np.arange(50_001)
     many = pd.DataFrame({"nodule_id": numbers, "patient_id": numbers, "label": numbers % 2})
-    many = many.assign(diameter_mm=8, has_mask=True, has_volume=True)
+    many = many.assign(diameter_mm=8, has_mask=True, has_volume=True, **NOT_OUTLINED)
 
     def check(nodules, pairwise):
         return check_study(Table(nodules), [], needs_of(pairwise=pairwise))

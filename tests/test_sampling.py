@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from builders import needs_of
+from builders import NOT_OUTLINED, needs_of
 from nodulelab.features.requirements import Table, check_study
 from nodulelab.guards.errors import InputError
 from nodulelab.sampling.label_settings import Labels
@@ -26,7 +26,7 @@ def nodules(count=600, seed=0, prefix="p"):
     patients = [f"{prefix}{number}" for number in rng.integers(count // 3, size=count)]
     table = pd.DataFrame({"nodule_id": np.arange(count).astype(str), "patient_id": patients, "scan_id": patients})
     labels = (rng.random(count) < 0.25).astype(int)
-    return table.assign(label=labels, ratings=[[]] * count, diameter_mm=8.0, has_mask=False, digest="")
+    return table.assign(label=labels, ratings=[[]] * count, diameter_mm=8.0, has_mask=False, digest="", **NOT_OUTLINED)
 
 
 @pytest.mark.parametrize(

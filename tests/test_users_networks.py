@@ -138,7 +138,7 @@ def test_a_function_gets_its_own_keys_and_cubes_with_a_depth(mine, tmp_path):
         (module("pass", "return x.flatten(1).long()"), "mine.py line 15.* of int64"),
         (
             module("self.dense = nn.Linear(7, 2)", "return self.dense(x)"),
-            "mine.py line 12: RuntimeError: mat1 and mat2",
+            "mine.py line 12: RuntimeError: .*mat1 and mat2",
         ),
         (module("pass", "return self.conv(x).sigmoid().mul_(2).flatten(1)"), "mine.py line 15: .* inplace operation"),
         (module("pass", "return (-x.abs()).log().flatten(1)"), "mine.py line 15.* gives NaN"),

@@ -63,7 +63,7 @@ class Stack:
     clear_mm: np.ndarray
 
     @classmethod
-    def of(cls, site: Site, mask: Mask, rng: np.random.Generator) -> "Stack":
+    def of(cls, site: Site, mask: Mask, rng: np.random.Generator) -> Stack:
         scan, zero = site.scan, np.zeros(3, int)
         hu, votes, voxel = scan.read_hu(zero, scan.shape), votes_in(mask, zero, scan.shape), voxel_mm(scan)
         lung, added = _without_nodule(hu, votes > 0), math.ceil(CONTINUED_MM / voxel[0])

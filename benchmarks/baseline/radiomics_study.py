@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from nodulelab.classifiers.catalogue import preparation
 from nodulelab.classifiers.ensemble import Ensemble
 from nodulelab.classifiers.settings import Logistic
-from nodulelab.runtime.job import usable_cores
+from nodulelab.runtime.job import forking, usable_cores
 
 PAD_MM = 10
 
@@ -83,7 +83,7 @@ def main(table: pd.DataFrame, samples: pd.DataFrame, folder: Path) -> None:
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     folds = samples[samples["role"] == "test"].groupby(["repeat", "fold"])["nodule_id"]
     tests = np.array([table["nodule_id"].isin(ids) for _, ids in folds])
-    with threadpool_limits(1), Parallel(usable_cores(), backend="multiprocessing") as parallel:
+    with threadpool_limits(1), Parallel(usable_cores(), backend=forking()) as parallel:
         features = pd.DataFrame(parallel(map(delayed(measure), table["image"], table["mask"]))).to_numpy()
         labels = table["label"].to_numpy()
         *fits, _ = parallel(delayed(fit)(features, labels, test) for test in [*tests, np.zeros(len(table), bool)])

@@ -17,7 +17,7 @@ from nodulelab.classifiers.storage import save_learners
 from nodulelab.features.sets import StoredFeatures
 from nodulelab.guards.errors import stop_on
 from nodulelab.methods import code
-from nodulelab.runtime.job import log
+from nodulelab.runtime.job import forking, log
 from nodulelab.sampling.folds import Fold
 from nodulelab.steps.chain import Rows, kept_table, label_free_problems
 from nodulelab.storage.files import write_table
@@ -80,7 +80,7 @@ def fit_everywhere(
 ) -> None:
     # Forked workers need not import anything again, a user's class included.
     classifier.implementation()
-    results = Parallel(threads, backend="multiprocessing", max_nbytes=None)(_tasks(features, classifier, tuning))
+    results = Parallel(threads, backend=forking(), max_nbytes=None)(_tasks(features, classifier, tuning))
     folds, final = ([each for each in results if (each.fold is None) == last] for last in (False, True))
 
     selecting = folds and any(step.selects for step in classifier.steps)

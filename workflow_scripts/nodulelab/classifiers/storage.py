@@ -2,11 +2,15 @@
 
 import importlib
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
+from sklearn.exceptions import InconsistentVersionWarning
+
 from nodulelab.classifiers.learner import Learner
+from nodulelab.classifiers.migration import migrated
 from nodulelab.classifiers.settings import Classifier
 
 # All that our own classifiers hold beyond what skops trusts by itself.
@@ -52,5 +56,7 @@ def _also_trusted(path: Path, settings: Classifier | None) -> list[str]:
 
 def load_learners(path: Path, settings: Classifier | None = None) -> dict[str, Learner]:
     """By fit, such as `r0f2`."""
-    states = _skops().load(path, trusted=[*TRUSTED, *_also_trusted(path, settings)])
+    trusted = [*TRUSTED, *_also_trusted(path, settings)]
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        states = _skops().loads(migrated(path.read_bytes()), trusted=trusted)
     return {name: Learner.from_state(state) for name, state in states.items()}

@@ -42,7 +42,8 @@ class _Grower:
 
     def tree(self, seed: int, features: np.ndarray, weights: np.ndarray | None) -> Any:
         tree, leaf = copy(self.first), self.first.min_samples_leaf
-        tree.random_state, tree.tree_ = seed, Tree(tree.n_features_in_, self.first.tree_.n_classes, 1)
+        no_categories = np.full(tree.n_features_in_, -1, np.intp)
+        tree.random_state, tree.tree_ = seed, Tree(tree.n_features_in_, self.first.tree_.n_classes, 1, no_categories)
         self.random.seed(seed)
         tried = min(tree.max_features_, features.shape[1])
         splitter = DENSE_SPLITTERS[tree.splitter](self.criterion, tried, leaf, 0, self.random, None)

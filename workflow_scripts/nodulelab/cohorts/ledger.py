@@ -42,7 +42,7 @@ class Ledger:
     faint: list[str] = field(default_factory=list)
     tallies: list[str] = field(default_factory=list)
 
-    def merge(self, other: "Ledger") -> None:
+    def merge(self, other: Ledger) -> None:
         for part in fields(self):
             getattr(self, part.name).extend(getattr(other, part.name))
 

@@ -56,7 +56,7 @@ class ColumnMap:
     optional: bool = False
 
     @classmethod
-    def for_reading(cls, columns: Mapping[str, str | None], labelled: bool) -> "ColumnMap":
+    def for_reading(cls, columns: Mapping[str, str | None], labelled: bool) -> ColumnMap:
         """A table to be scored comes with the mapping of another table, and needs no labels."""
         if labelled:
             return cls(columns)

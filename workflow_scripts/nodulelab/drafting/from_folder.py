@@ -48,7 +48,7 @@ def _outlines(path: Path) -> list[tuple[Outline, Segment | None]]:
     """Of named segments, those that sound like nodules; of bare numbers, all."""
     try:
         segments = open_segments(path)
-    except (UnusableError, OSError):
+    except UnusableError, OSError:
         segments = []
     named = [each for each in segments if NODULE_WORDS.search(each.name) and not DERIVED_WORDS.search(each.name)]
     is_bare = all(re.fullmatch(r"(?i)(segment|label)?[\W_]*\d*", each.name) for each in segments)
@@ -75,7 +75,7 @@ def _nodules(scan: Found, masks: list[Path]) -> list[list[Outline]]:
         try:
             image = image or open_image(scan.path, scan.series_uid, None, [])
             drawn[outline] = segment.on_grid(image.scan) if segment else None
-        except (UnusableError, OSError):
+        except UnusableError, OSError:
             continue  # The run says what is wrong with it.
     nodules: list[list[Outline]] = []
     for outline, mask in drawn.items():
@@ -88,7 +88,7 @@ def _drawn_on(mask: Path, scans: list[Found]) -> int | None:
     """The series that a SEG or an RTSTRUCT names, or else the longest in its frame of reference."""
     try:
         uids, frame = open_segments(mask)[0].drawn_on
-    except (UnusableError, OSError, IndexError):
+    except UnusableError, OSError, IndexError:
         return None
     fitting = [
         (bool(uids & scan.reference.series_uids), len(scan.slices), place)

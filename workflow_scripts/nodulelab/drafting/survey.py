@@ -54,7 +54,7 @@ def _is_mask(path: Path, root: Path) -> bool:
         image = open_layers(path)[0][0]
         middle = image.shape[0] // 2
         values = np.unique(image.read(np.array([middle, 0, 0]), np.array([middle + 1, *image.shape[1:]])))
-    except (UnusableError, OSError):
+    except UnusableError, OSError:
         return bool(MASK_WORDS.search(str(path.relative_to(root))))
     return not (len(values) > CT_VALUES and np.nanmax(values) - float(np.nanmin(values)) > CT_SPAN_HU)
 

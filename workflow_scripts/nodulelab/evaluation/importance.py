@@ -40,7 +40,7 @@ class Shuffling:
     """
 
     def __init__(
-        self, learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None, shuffles: int
+        self, learner: Learner, table: pd.DataFrame, seed: int, batches: pd.DataFrame | None, shuffles: int
     ) -> None:
         tested = (table["role"] == TEST).to_numpy()
         self.learner, self.table, self.labels = learner, table, table["label"].to_numpy()[tested]
@@ -86,5 +86,5 @@ class Shuffling:
         return pd.DataFrame(rows, columns=["features", "columns", "auc_lost", "sd", "shuffles"])
 
 
-def importance(learner: "Learner", table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
+def importance(learner: Learner, table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
     return Shuffling(learner, table, seed, batches, SHUFFLES).losses()

@@ -188,7 +188,7 @@ def cut_all(locations: pd.DataFrame, crop: Crop) -> Crops:
     return Crops(ids, image, votes, spacing, votes[:, rim].any(1) | too_large | beyond)
 
 
-def visit(locations: pd.DataFrame, work: Callable[[int, Site], Result]) -> dict[int, Result]:
+def visit[Result](locations: pd.DataFrame, work: Callable[[int, Site], Result]) -> dict[int, Result]:
     """What `work` makes of each row's number and site, in the rows' order. Each scan is opened once."""
     ids, centres = locations["nodule_id"].tolist(), locations[CENTRE].to_numpy(float)
     flat = not locations["has_volume"].any()

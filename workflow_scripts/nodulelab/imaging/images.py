@@ -25,7 +25,7 @@ class Image:
     reference: Reference = field(default_factory=Reference)
 
 
-def series_image(series: "Series", frame: "Frame") -> Image:
+def series_image(series: Series, frame: Frame) -> Image:
     known = {"scan_id": frame.series_uid, "manufacturer": frame.manufacturer, "slice_thickness_mm": frame.thickness_mm}
     columns = {"source": describe("dicom", **asdict(series)), "header_patient_id": frame.patient_id}
     reference = Reference(frozenset({frame.series_uid} - {""}), frame.frame_of_reference)

@@ -31,7 +31,7 @@ class Plane:
     def points(self, pixels: np.ndarray) -> np.ndarray:
         return self.origin_mm + pixels @ self.steps_mm
 
-    def trimmed(self) -> "Plane":
+    def trimmed(self) -> Plane:
         start, stop = bounds(self.inside)
         return Plane(self.points(start), self.steps_mm, self.inside[tuple(map(slice, start, stop))].copy())
 

@@ -84,7 +84,7 @@ class Reference(NamedTuple):
     series_uids: frozenset[str] = frozenset()
     frame_of_reference: str = ""
 
-    def excludes(self, other: "Reference") -> bool:
+    def excludes(self, other: Reference) -> bool:
         """Series that share a frame of reference share their coordinates."""
         if self.series_uids & other.series_uids:
             return False

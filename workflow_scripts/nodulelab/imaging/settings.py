@@ -55,7 +55,7 @@ class ImageMethod(Method):
         return self.region != "whole"
 
     @model_validator(mode="after")
-    def _fits_its_crop(self) -> "ImageMethod":
+    def _fits_its_crop(self) -> ImageMethod:
         if self.crop.view not in self.views:
             raise ValueError(f"{self.name} takes the view {' or '.join(self.views)}, not '{self.crop.view}'.")
         if self.crop.view != "axial" and self.crop.spacing_mm is None:

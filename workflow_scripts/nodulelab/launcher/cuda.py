@@ -52,7 +52,7 @@ def _output(*command: str) -> str:
     """What a command prints, or nothing if it is absent or fails."""
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return ""
 
 

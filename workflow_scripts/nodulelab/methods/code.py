@@ -87,7 +87,7 @@ def whereabouts(reference: str) -> str:
     try:
         found = inspect.unwrap(load(reference))
         return f"{_short(inspect.getsourcefile(found) or '')} line {inspect.getsourcelines(found)[1]}"
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return parts(reference)[0]
 
 

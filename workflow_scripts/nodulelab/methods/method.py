@@ -53,7 +53,7 @@ class Method(Settings):
     def implementation(self) -> Any:
         return code.load(self.reference, self.requirements)
 
-    def arguments(self, beyond: type["Method"]) -> dict[str, Any]:
+    def arguments(self, beyond: type[Method]) -> dict[str, Any]:
         """The settings that this method adds to those of its family."""
         return {key: value for key, value in self if key not in {*beyond.model_fields, *UsersMethod.model_fields}}
 
@@ -87,7 +87,7 @@ class UsersMethod(Method):
 Family = TypeVar("Family", bound=Method)
 
 
-def class_for(given: Mapping[str, Any], family: Sequence[type[Family]]) -> type[Family]:
+def class_for[Family: Method](given: Mapping[str, Any], family: Sequence[type[Family]]) -> type[Family]:
     """The member of a family that an entry of the config names."""
     key = family[0].named_by
     if given.get(key) is None:
@@ -101,7 +101,7 @@ def class_for(given: Mapping[str, Any], family: Sequence[type[Family]]) -> type[
     raise ValueError(f"there is no {key} '{name}'. {suggestion(name, known)}{own}")
 
 
-def one_of(given: Any, family: Sequence[type[Family]]) -> Family:
+def one_of[Family: Method](given: Any, family: Sequence[type[Family]]) -> Family:
     if isinstance(given, Method):
         return cast(Family, given)
     if not isinstance(given, Mapping):

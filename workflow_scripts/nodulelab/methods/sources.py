@@ -25,7 +25,7 @@ def _imported_names(content: bytes) -> list[tuple[int, list[str]]]:
     """Each import's number of leading dots, and its dotted name. Those inside functions count too."""
     try:
         tree = ast.parse(content)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return []  # Importing it will name the line.
     found = []
     for node in ast.walk(tree):

@@ -64,7 +64,7 @@ class Model:
         return cls(manifest, {name: folder / name for name in names}, folder / CODE)
 
     @cached_property
-    def _learners(self) -> dict[str, dict[str, "Learner"]]:
+    def _learners(self) -> dict[str, dict[str, Learner]]:
         """By member and fit. scikit-learn is imported only for a model that has any."""
         fits = {}
         for name, member in self.manifest.members.items():

@@ -79,7 +79,7 @@ def _class_of(entry: Any, family: tuple[type[Method], ...], fallback: type[Metho
     """If the entry names no method, validating it will say so."""
     try:
         return class_for(entry, family)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return fallback
 
 

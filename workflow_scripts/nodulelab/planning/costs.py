@@ -25,11 +25,11 @@ class Size(NamedTuple):
     flat: bool = False
 
     @classmethod
-    def of(cls, summary: Path, shards: int = 1) -> "Size":
+    def of(cls, summary: Path, shards: int = 1) -> Size:
         """A cohort's size, or that of a large shard of it; nothing, as long as the cohort is not read."""
         try:
             known = read_json(summary)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             known = {}
         share = min(1, 1.5 / shards)
         return cls(known.get("nodules", 0) * share, known.get("scans", 0) * share, not known.get("volumes", True))

@@ -26,7 +26,7 @@ class Cached:
     copies: list[str]
 
     @classmethod
-    def of(cls, study: Study, method: ImageFeatures | Channel) -> "Cached":
+    def of(cls, study: Study, method: ImageFeatures | Channel) -> Cached:
         return cls(method, list(study.balance.copies))
 
     @property

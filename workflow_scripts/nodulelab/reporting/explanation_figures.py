@@ -56,7 +56,7 @@ class Axis:
     marks: Mapping[str, float]
 
     @classmethod
-    def of_numbers(cls, name: str, coefficient: float, low: float, high: float, share: float) -> "Axis":
+    def of_numbers(cls, name: str, coefficient: float, low: float, high: float, share: float) -> Axis:
         """`share` is its length beside the longest axis. Its ends are round values that take in `low` and `high`."""
         values = _round_values(low, high, max(1, round(8 * share)))
         values = values[np.searchsorted(values, low, "right") - 1 : np.searchsorted(values, high) + 1]

@@ -17,6 +17,7 @@ from nodulelab.reporting.distributions import distributions
 from nodulelab.reporting.doubts import doubts, measure
 from nodulelab.reporting.pages import render
 from nodulelab.reporting.pictures import encoded, side_by_side
+from nodulelab.runtime.job import forking
 
 PLANE_PX = 104
 # A picture takes the first of these that leaves room around its nodule.
@@ -83,7 +84,7 @@ def most_doubtful_first(nodules: pd.DataFrame, locations: pd.DataFrame, threads:
     places = places.assign(pixel_mm=table["spacing_mm"], span_mm=SPANS_MM[SPANS_MM[:-1].searchsorted(needed_mm)])
     scans = pd.factorize(places["source"])[0]
     shares = [rows for _, rows in places.groupby(scans % max(threads, len(places) // AT_ONCE))]
-    parts = Parallel(threads, backend="multiprocessing")(delayed(_pictured)(rows) for rows in shares)
+    parts = Parallel(threads, backend=forking())(delayed(_pictured)(rows) for rows in shares)
     table = table.join(pd.concat(parts))
     return table.join(doubts(table)).sort_values("doubt", ascending=False, kind="stable")
 

@@ -23,7 +23,7 @@ from nodulelab.reporting.quality import flow
 from nodulelab.reporting.results import Results
 from nodulelab.reporting.spreadsheets import write_csv
 from nodulelab.reporting.word_file import write_word_file
-from nodulelab.runtime.job import log
+from nodulelab.runtime.job import forking, log
 from nodulelab.storage.ownership import SharedFolder
 
 # Ids and paths, or pixels.
@@ -84,7 +84,7 @@ def _draw(document: Document, threads: int) -> dict[str, Drawn]:
     """Forked workers need not import anything again."""
     pictures = [each for each in document.exhibits if isinstance(each, Picture)]
     work = (delayed(drawn)(picture.draw, document.stamp) for picture in pictures)
-    figures = Parallel(threads, backend="multiprocessing", batch_size=1, max_nbytes=None)(work)
+    figures = Parallel(threads, backend=forking(), batch_size=1, max_nbytes=None)(work)
     if not all(figure.all_letters for figure in figures):
         log.warning(
             "No font here has all the letters of your names, so only the SVG figures show them. Install Noto Sans CJK."

@@ -4,12 +4,14 @@ import errno
 import gc
 import importlib
 import logging
+import multiprocessing
 import os
 import resource
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing.context import BaseContext
 from typing import Any
 
 from nodulelab.guards.errors import InputError
@@ -17,6 +19,11 @@ from nodulelab.runtime import locks, logs
 from nodulelab.runtime.logs import ERROR_PREFIX
 
 log = logging.getLogger("nodulelab")
+
+
+def forking() -> BaseContext:
+    """For joblib's `backend`. Any other way of starting a worker would run the job's whole script again in it."""
+    return multiprocessing.get_context("fork")
 
 
 def usable_cores() -> int:

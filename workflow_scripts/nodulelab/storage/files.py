@@ -19,7 +19,7 @@ def write_json(path: str | Path, value: Any) -> None:
     Path(path).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def write_table(table: "pd.DataFrame", path: str | Path, leaks: bool) -> None:
+def write_table(table: pd.DataFrame, path: str | Path, leaks: bool) -> None:
     """A table of a study. Under the leaking protocol, each says so."""
     (table.assign(protocol="leaking") if leaks else table).to_parquet(path)
 

@@ -46,7 +46,7 @@ def revision(files: CohortFiles) -> str:
     """A value that stays the same from run to run until a recorded file changes."""
     try:
         recorded = read_json(files.sources)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return f"unwatched since {files.summary.stat().st_mtime_ns}" if files.summary.exists() else "first"
     now = fingerprint(recorded["paths"])
     if now == recorded["fingerprint"]:

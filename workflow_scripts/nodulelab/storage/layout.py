@@ -27,7 +27,7 @@ class Files:
     def path(self, table: str) -> Path:
         return self.folder / f"{table}.parquet"
 
-    def read(self, table: str) -> "pd.DataFrame":
+    def read(self, table: str) -> pd.DataFrame:
         """Any table of this folder by its name, such as `splits`."""
         import pandas as pd
 
@@ -92,27 +92,27 @@ class Figures(Files):
     """What a test of the models gave: that of the study itself, or of its external cohort."""
 
     @property
-    def predictions(self) -> "pd.DataFrame":
+    def predictions(self) -> pd.DataFrame:
         """Each model's score for each test nodule."""
         return self.read("predictions")
 
     @property
-    def metrics(self) -> "pd.DataFrame":
+    def metrics(self) -> pd.DataFrame:
         """Each model's metrics, with 95% intervals."""
         return self.read("metrics")
 
     @property
-    def patient_metrics(self) -> "pd.DataFrame":
+    def patient_metrics(self) -> pd.DataFrame:
         """The same per patient, by each patient's highest score."""
         return self.read("patient_metrics")
 
     @property
-    def comparisons(self) -> "pd.DataFrame":
+    def comparisons(self) -> pd.DataFrame:
         """Paired differences in AUC."""
         return self.read("comparisons")
 
     @property
-    def subgroups(self) -> "pd.DataFrame":
+    def subgroups(self) -> pd.DataFrame:
         """The metrics within size bands and scanners, and under other label rules."""
         return self.read("subgroups")
 
@@ -125,7 +125,7 @@ class StudyFiles(Figures):
         return cls(RESULTS / "studies" / name)
 
     @property
-    def splits(self) -> "pd.DataFrame":
+    def splits(self) -> pd.DataFrame:
         """Each nodule's role in each fold."""
         return self.read("splits")
 
@@ -134,12 +134,12 @@ class StudyFiles(Figures):
         return [Fold(*pair) for pair in self.splits[["repeat", "fold"]].drop_duplicates().to_numpy().tolist()]
 
     @property
-    def selection(self) -> "pd.DataFrame":
+    def selection(self) -> pd.DataFrame:
         """Each nodule's label, or why it takes no part."""
         return self.read("selection")
 
     @property
-    def importance(self) -> "pd.DataFrame":
+    def importance(self) -> pd.DataFrame:
         """The AUC that is lost when a family of features is shuffled."""
         return self.read("importance")
 
