@@ -12,7 +12,7 @@ setup: $(HOST)/nodulelab
 	ln -sf "$$($(HOST)/python -c 'from nodulelab.launcher.environments import conda; print(conda())')" $(HOST)/conda
 
 test: setup $(TEST)/pytest
-	$(TEST)/pytest $(ARGS)
+	$(TEST)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: $(TEST)/pytest
 	$(HOST)/pip install --quiet --group lint

@@ -24,7 +24,7 @@ from nodulelab.sampling.scores import auc
 from training.classifiers import Task, grey_network, imagenet_weights
 from training.data import read_patches
 
-SIZES, DRAWS = (50, 100, 200), 3
+SIZES, DRAWS = (50, 100, 200), 1
 # As docs/ready-made.md advises.
 FINE_TUNING = {"epochs": 8, "learning_rate": 0.0005}
 

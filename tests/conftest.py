@@ -14,6 +14,14 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a run of the workflow, or a file's fixtures, go to the same worker."""
+    for item in items:
+        shared = [name for name in ("finished", "undisturbed") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("NODULELAB_TEST_DATA")

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -41,7 +42,7 @@ def fetch(tmp_path):
 
     def run(name, trouble):
         address = f"127.0.0.1:{server.server_port}"
-        variables = {key: value for key, value in os.environ.items() if "PROXY" not in key.upper()}
+        variables = {key: value for key, value in os.environ.items() if not re.search("(?i)proxy|^HF_", key)}
         variables |= {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": f"http://{address}"}
         variables |= {"PYTHONPATH": str(Path(nodulelab.__file__).parents[1])}
         if trouble == "proxy":

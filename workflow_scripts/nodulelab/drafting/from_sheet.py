@@ -69,7 +69,7 @@ def _path_columns(columns: Columns, home: Path) -> dict[str, str]:
         if len(cells) and (is_file.mean() > 0.5 or is_folder or (named and rows_found(heading, columns, home))):
             (masks if MASK_WORDS.search(f"{heading} {Path(cells.iloc[0]).name}") else images).append(heading)
     names = ["mask", *(f"mask_{number}" for number in range(2, len(masks) + 1))]
-    return dict(zip(["image"], images)) | dict(zip(names, masks))
+    return dict(zip(["image"], images, strict=False)) | dict(zip(names, masks, strict=False))
 
 
 def _path_patterns(columns: Columns, folder: Path, home: Path) -> dict[str, str]:
