@@ -26,7 +26,9 @@ from training.data import read_patches
 
 SIZES, DRAWS = (50, 100, 200), 1
 # As docs/ready-made.md advises.
-FINE_TUNING = {"epochs": 8, "learning_rate": 0.0005}
+FINE_TUNING = {"epochs": 3, "learning_rate": 0.0005}
+FROM_IMAGENET, OF_THE_COPIES = {"epochs": 8}, {"epochs": 12}
+MOST_NEGATIVES = 560
 
 
 def _auc(rows: pd.DataFrame, start: str) -> float:
@@ -41,6 +43,7 @@ def _gain(rows: pd.DataFrame, start: str) -> str:
 def _one_task(name: str, task: Task, pool: np.ndarray, test: np.ndarray, starts: Mapping[str, Path], out: Path) -> None:
     nodules = taken(task.cohort.nodules, Labels())
     rows = nodules[nodules["patient_id"].isin(test)][["nodule_id", "patient_id", "label"]].assign(copy=ORIGINAL)
+    rows = rows.sample(frac=1, random_state=0).groupby("label").head(MOST_NEGATIVES).sort_index()
     pictures = Pictures(grey_network(), [cut_all(task.cohort.locations.loc[rows.index], grey_network().crop)])
 
     def scores(weights: Path) -> np.ndarray:
@@ -53,7 +56,7 @@ def _one_task(name: str, task: Task, pool: np.ndarray, test: np.ndarray, starts:
         found = rows.copy()
         for draw, (start, weights) in product(range(DRAWS), starts.items()):
             samples = task.samples(np.random.default_rng([size, draw]).permutation(pool)[:size])
-            settings = grey_network(**({} if start == "imagenet" else FINE_TUNING))
+            settings = grey_network(**(FROM_IMAGENET if start == "imagenet" else FINE_TUNING))
             found[f"{start}_{draw}"] = scores(task.fit(samples, settings, weights, out) / WEIGHTS)
         gains = (_gain(found, start) for start in list(starts)[1:])
         row(size, with_interval(found, lambda some: _auc(some, "imagenet")), *gains)
@@ -67,7 +70,8 @@ def transfer(data: Path, scratch: Path) -> None:
     source = np.array(sorted(set.union(*ids) - {*pool, *test}))
     starts = {"imagenet": imagenet_weights()}
     for name, task in tasks.items():
-        starts[name] = task.fit(task.samples(source), grey_network(), starts["imagenet"], scratch / name) / WEIGHTS
+        folder = task.fit(task.samples(source), grey_network(**OF_THE_COPIES), starts["imagenet"], scratch / name)
+        starts[name] = folder / WEIGHTS
     print(f"The copies learned from {len(source)} patients, and {len(test)} others are tested.")
     for name, task in tasks.items():
         _one_task(name, task, pool, test, starts, scratch / "fit")
