@@ -41,7 +41,8 @@ def train_outliner(stacks: Sequence[Stack], readers: np.ndarray, steps: int, see
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.005, steps, pct_start=0.08, anneal_strategy="linear")
     losses = []
     for step in range(1, steps + 1):
-        drawn = [draw_field(stacks[row], rng) for row in rng.choice(len(stacks), BATCH, p=weights / weights.sum())]
+        rows = rng.choice(len(stacks), BATCH, p=weights / weights.sum()).tolist()
+        drawn = [draw_field(stacks[row], rng) for row in rows]
         inputs, targets = (torch.stack(each).to(place) for each in zip(*drawn, strict=True))
         with torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16(place)):
             logits = network(inputs)

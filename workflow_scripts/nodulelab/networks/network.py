@@ -90,7 +90,7 @@ class Network(nn.Module):
             self.head = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, self.widths[1]))
         if settings.channels_last:
             self.layout = torch.channels_last_3d if len(sides) == 3 else torch.channels_last
-            self.body.to(memory_format=self.layout)  # type: ignore[call-overload]
+            self.body.to(memory_format=self.layout)
 
     def look(self, images: Tensor) -> Tensor:
         """The pixels that the layers get."""

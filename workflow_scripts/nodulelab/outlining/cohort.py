@@ -14,13 +14,11 @@ from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLIN
 from nodulelab.cohorts.ledger import AXES, Row, at_mask, side_by_side
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.cutting import Site, visit
-from nodulelab.outlining.outliner import load_network, outline
+from nodulelab.outlining.outliner import LARGEST_MM, TOO_LARGE, load_network, outline
 from nodulelab.outlining.unet import UNet
 from nodulelab.sampling.labels import SIZE_KNOWN_FOR
 
-NO_MASK = {"has_mask": False, "diameter_mm": np.nan} | dict.fromkeys(
-    ("mask_start", "mask_shape", "mask_votes", "mask_readers")
-)
+NO_MASK = {"has_mask": False} | dict.fromkeys(("mask_start", "mask_shape", "mask_votes", "mask_readers"))
 
 
 @cache
@@ -40,7 +38,9 @@ def _row(site: Site, known_as: str) -> Row:
     try:
         mask = outline(networks_for(known_as), site)
     except UnusableError as error:
-        return NO_MASK | {OUTLINED_BY: None, OUTLINE_REASON: error.reason}
+        # A missing size would be imputed as the cohort's median, and a mass would pass for a small nodule.
+        size_mm = LARGEST_MM if error.kind == TOO_LARGE else np.nan
+        return NO_MASK | {"diameter_mm": size_mm, OUTLINED_BY: None, OUTLINE_REASON: error.reason}
     # As with a mask that is given, a patch keeps its centre, and does not know where it lay in its scan.
     found = at_mask(site.scan, mask, site.centre if site.flat else None)
     kept = {key: value for key, value in found.items() if not (site.flat and key in {*AXES})}

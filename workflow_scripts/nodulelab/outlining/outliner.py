@@ -20,8 +20,9 @@ from nodulelab.outlining.unet import UNet
 NO_NODULE, TOO_LARGE = "no nodule at the point", "too large to outline"
 # LIDC-IDRI's readers outlined only 3 of 2,069 nodules beyond this.
 LARGEST_MM = 45.0
-MOST_LOOKS, LAST_LOOKS = 6, 4
-MIRRORS = ((), (1, 2), (0, 1), (0, 2), (0,), (0, 1, 2), (1,), (2,))
+MOST_FITS = 6
+MIRRORS = ((), (1, 2), (0, 1), (0, 2), (0,), (0, 1, 2))
+LAST_LOOKS = len(MIRRORS)
 # The chance from which a voxel is nodule. At one half, volumes are a twentieth smaller than the readers'.
 INSIDE = 0.45
 # A faint nodule may stay below that everywhere. It is then outlined at this share of its peak.
@@ -83,7 +84,7 @@ def _chances(networks: Sequence[UNet], site: Site, field: Field, point_mm: np.nd
     )
     seen = [
         networks[look % len(networks)](inputs.flip(axes)[None])[0].sigmoid().flip(axes)
-        for look, axes in enumerate(MIRRORS[: math.ceil(looks / len(networks)) * len(networks) if looks > 1 else 1])
+        for look, axes in enumerate(MIRRORS[:looks])
     ]
     return torch.stack(seen).mean(0).numpy()
 
@@ -128,7 +129,7 @@ def outline(networks: Sequence[UNet], site: Site) -> Mask:
     """The nodule at a site, or an UnusableError with the reason why there is none."""
     point_mm = site.scan.in_frame(site.scan.points(site.centre))
     field, peaks = Field(point_mm, fields.FIRST_WIDTH_MM), []
-    for _ in range(MOST_LOOKS):
+    for _ in range(MOST_FITS):
         found = _look(networks, site, field, point_mm, 1) or _look(networks, site, field, point_mm, LAST_LOOKS)
         if found is None:
             raise _nothing(site, point_mm)

@@ -126,7 +126,8 @@ def segment(path: Path, folder: Path, settings: Table, threads: int = 1) -> pd.D
     places = given.nodules["digest"].astype(str) + [str(point) for point in points.round().to_numpy().tolist()]
     names, corrected = _write_masks(cohort, places, output)
     found = cohort.nodules.assign(mask=names, **{OUTLINED_BY: pd.Series(BY_MODEL, names.index).where(names.notna())})
-    found.loc[corrected, ["diameter_mm", OUTLINE_REASON]] = None
+    found.loc[corrected, OUTLINE_REASON] = None
+    found.loc[corrected | names.isna(), "diameter_mm"] = None
     found = found.set_index("nodule_id")[["mask", "diameter_mm", OUTLINED_BY, OUTLINE_REASON]].round(2)
     table = table.drop(columns=[*AXES], errors="ignore").join(points).join(found)
     table[OUTLINE_REASON] = table[OUTLINE_REASON].fillna(given.excluded.set_index("nodule_id")["reason"])

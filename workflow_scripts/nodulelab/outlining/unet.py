@@ -73,7 +73,7 @@ class UNet(nn.Module):
         super().__init__()
         self.first, self.inner = _within(CHANNELS, WIDTHS[0]), Level(WIDTHS, halves_planes=False)
         self.last, self.head = Block(WIDTHS[0]), nn.Conv2d(WIDTHS[0], 1, 1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """From fields x planes x rows x columns x channels, each sample's log-odds of being nodule."""
