@@ -57,6 +57,6 @@ rule cohort:
 
 
 rule outline:
-    """Outlines are drawn while the cohort is read, since its sizes and centres follow from them."""
+    """Outlines are drawn while the cohort is read, since its sizes follow from them."""
     input:
         rules.cohort.input,

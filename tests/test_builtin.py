@@ -143,7 +143,7 @@ def test_a_study_of_points_gets_outlines_and_uses_a_ready_made_model_in_every_wa
         launch(tmp_path, "predict", model, "points.csv")
         again = pd.read_csv(tmp_path / "scores.csv", index_col="nodule_id")
         assert again["score"][predictions[name].index].tolist() == pytest.approx(predictions[name]["score"], abs=1e-4)
-        assert "no outline" in again["flags"].iloc[-1]
+    assert "no outline" in again["flags"].iloc[-1]
     joined = predict(Model.load(results / "models/joined"), read_cohort(tmp_path / "points.csv", {"format": "table"}))
     assert joined["score"][1:-1:2].min() > joined["score"][:-1:2].max()
     launch(tmp_path, "segment", "points.csv")

@@ -120,7 +120,7 @@ def test_nothing_from_a_truncated_file_outlives_its_repair(tmp_path):
     lidc.write_cohort(tmp_path / "lidc", 3, 0)
     save_patches(tmp_path / "patches", 3)
     cohorts = {name: {"format": name, "path": name, "shards": 1} for name in ("lidc", "patches")}
-    cohorts["table"] = {"format": "table", "path": "t.csv"}
+    cohorts["table"] = {"format": "table", "path": "t.csv", "outline": False}
     write_config(tmp_path, cohorts, *({"name": name, "cohort": name, "preset": "texture_svm"} for name in cohorts))
 
     def crops():

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from sklearn.metrics import roc_auc_score
 
 from builders import HOST, ROOT, blocks, commands, execute, point, save, write_examples
@@ -117,12 +116,7 @@ def test_it_works_from_a_git_address(stranger, tmp_path):
     work, run = installed(tmp_path, f"git+{source.as_uri()}", variables)
     run("nodulelab", "init")
     fill_tables(work)
-    config = yaml.safe_load((work / "config.yaml").read_text())
-    study = {"name": "s", "cohort": "hospital", "split": {"scheme": "holdout"}}
-    config["studies"] = [study | {"models": {"m": {"classifier": "logistic", "features": ["size"]}}}]
-    (work / "config.yaml").write_text(yaml.safe_dump(config))
-    run("nodulelab", "run", "export")
-    run("nodulelab", "predict", "results/studies/s/models/m", "new.csv")
+    run("nodulelab", "predict", "builtin:ratings", "new.csv")
     assert_scored(work)
     assert "mem_mb=" in run("nodulelab", "run", "--profile", "profiles/slurm", "--dry-run")
 

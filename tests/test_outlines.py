@@ -57,11 +57,11 @@ def dice(one, other):
 
 @settings(max_examples=6)
 @given(st.floats(8, 30), st.tuples(st.integers(-1, 1), st.integers(-2, 2), st.integers(-2, 2)))
-def test_a_ball_gets_its_outline_size_and_centre(tmp_path_factory, diameter_mm, off):
+def test_a_ball_gets_its_outline_and_size_and_keeps_its_point(tmp_path_factory, diameter_mm, off):
     cohort = drawn(tmp_path_factory.mktemp("ball"), ball(diameter_mm), tuple(np.add(MIDDLE, off)))
     assert dice(as_array(stored_masks(cohort.locations)[0]), ball(diameter_mm)) > 0.8
     assert cohort.nodules["diameter_mm"][0] == pytest.approx(diameter_mm, abs=2.5)
-    assert cohort.locations.loc[0, ["slice", "row", "column"]].tolist() == pytest.approx(MIDDLE, abs=1.1)
+    assert cohort.locations.loc[0, ["slice", "row", "column"]].tolist() == pytest.approx(np.add(MIDDLE, off))
     assert outline_summary(cohort.nodules)["drawn"] == 1
 
 

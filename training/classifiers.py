@@ -91,8 +91,7 @@ def _build(name: str, data: Path, scratch: Path) -> None:
         ready_made=True,
         training_ranges=training_ranges(task.cohort.nodules),
         column_ranges={},
-        # Rated nodules were cut at the middle of their largest section, which an outline finds from any point.
-        needs=Needs(masks=False, volumes=False, size=False, columns=[], outlines=name == "ratings"),
+        needs=Needs(masks=False, volumes=False, size=False, columns=[]),
         threshold=calibration["threshold"],
         categories={},
         members={MEMBER: Member(inputs=[MEMBER])},

@@ -149,10 +149,8 @@ def at_points(scan: Scan, points_mm: np.ndarray) -> list[Row | UnusableError]:
     return [next(rows) if ok else _outside(scan, points_mm[n], within[n]) for n, ok in enumerate(usable.tolist())]
 
 
-def at_mask(scan: Scan, mask: Mask, index: np.ndarray | None = None) -> Row:
-    """What is measured of a mask, whose centre is `index` if that is known."""
-    index = masks.centre(mask) if index is None else index
-    return positions(scan, scan.points(index)[None], index[None])[0] | {
+def of_mask(scan: Scan, mask: Mask) -> Row:
+    return {
         "has_mask": True,
         "diameter_mm": masks.diameter_mm(mask, scan.pixel_mm),
         "mask_start": mask.start.tolist(),
@@ -160,6 +158,12 @@ def at_mask(scan: Scan, mask: Mask, index: np.ndarray | None = None) -> Row:
         "mask_votes": mask.votes.tobytes(),
         "mask_readers": None if mask.readers is None else mask.readers.astype("<u2").tobytes(),
     }
+
+
+def at_mask(scan: Scan, mask: Mask, index: np.ndarray | None = None) -> Row:
+    """What is measured of a mask, whose centre is `index` if that is known."""
+    index = masks.centre(mask) if index is None else index
+    return positions(scan, scan.points(index)[None], index[None])[0] | of_mask(scan, mask)
 
 
 def records(table: pd.DataFrame) -> list[Row]:

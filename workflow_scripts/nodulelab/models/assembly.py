@@ -148,7 +148,7 @@ class Assembly:
         size = any(entry.needs_sizes or "diameter_mm" in entry.needed_columns for entry in tables)
         return Needs(
             masks=masks,
-            outlines=facts.outlines and (masks or size or (facts.volumes and bool(images))),
+            outlines=facts.outlines and (masks or size),
             volumes=facts.volumes and any(method.crop.view != "axial" for method in images),
             size=any(entry.needs_sizes for entry in tables),
             columns=list(dict.fromkeys([*(column for entry in tables for column in entry.needed_columns), *batches])),

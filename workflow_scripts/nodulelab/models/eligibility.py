@@ -13,6 +13,7 @@ from nodulelab.guards.errors import stop_on
 from nodulelab.models.manifest import Manifest
 
 MOST_FLAGS = 6
+NEEDS_A_MASK = "this model needs a mask"
 
 
 def _stray_text(manifest: Manifest, nodules: pd.DataFrame) -> list[str]:
@@ -33,7 +34,7 @@ def unscorable(manifest: Manifest, nodules: pd.DataFrame) -> pd.Series:
     if needs.size:
         reasons[nodules["diameter_mm"].isna() & ~tried] = "this model needs a size: give a mask or diameter_mm"
     if needs.masks:
-        reasons[~nodules["has_mask"].astype(bool) & ~tried] = "this model needs a mask: `nodulelab segment` draws them"
+        reasons[~nodules["has_mask"].astype(bool) & ~tried] = NEEDS_A_MASK
     if needs.volumes:
         reasons[~nodules["has_volume"].astype(bool)] = "this model needs a 3D scan, not a patch"
     if manifest.takes_images:

@@ -12,6 +12,7 @@ from nodulelab.cohorts.cohort import NODULE_COLUMNS, Cohort, read_cohort
 from nodulelab.cohorts.settings import Features, Format, Patches, Table
 from nodulelab.guards.errors import InputError
 from nodulelab.imaging.volume_files import is_volume
+from nodulelab.models.eligibility import NEEDS_A_MASK
 from nodulelab.models.model import Model, batches
 from nodulelab.reporting.spreadsheets import write_csv
 from nodulelab.runtime.job import log, usable_cores
@@ -21,11 +22,9 @@ FIRST_COLUMNS = ["nodule_id", "score", "predicted", "patient_id", "flags", "reas
 
 def _prepared(model: Model, cohort: Cohort, threads: int) -> Cohort:
     """As a study would have it: with outlines for points, if the model learned from such, and known patients named."""
-    needs, nodules = model.manifest.needs, cohort.nodules
-    if needs.outlines:
-        # In a patch, an outline changes nothing but the mask and the size.
-        matters = nodules["has_volume"].astype(bool) | needs.masks | needs.size
-        cohort = outlined(cohort, matters & ~nodules["has_mask"].astype(bool) & nodules["spacing_mm"].notna(), threads)
+    if model.manifest.needs.outlines:
+        points = ~cohort.nodules["has_mask"].astype(bool) & cohort.nodules["spacing_mm"].notna()
+        cohort = outlined(cohort, points, threads)
     return recognised(cohort) if model.manifest.knows_lidc else cohort
 
 
@@ -105,5 +104,7 @@ def main(
         len(table),
         flagged,
     )
+    if table["reason"].eq(NEEDS_A_MASK).any():
+        log.info("This model needs masks. `nodulelab segment` drafts them from points.")
     simulated = " Trained on simulated scans." if model.manifest.simulated else ""
     log.info("For research only; not a medical device.%s", simulated)

@@ -1,4 +1,4 @@
-"""Gives a cohort's nodules the model's outlines, and the sizes and centres that follow from them."""
+"""Gives a cohort's nodules the model's outlines, and the sizes that follow from them. Their points stay as given."""
 
 from dataclasses import replace
 from functools import cache
@@ -11,7 +11,7 @@ from nodulelab.builtin.patients import Known
 from nodulelab.builtin.settings import OUTLINES
 from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
-from nodulelab.cohorts.ledger import AXES, Row, at_mask, side_by_side
+from nodulelab.cohorts.ledger import Row, of_mask, side_by_side
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.cutting import Site, visit
 from nodulelab.outlining.outliner import LARGEST_MM, TOO_LARGE, load_network, outline
@@ -41,10 +41,7 @@ def _row(site: Site, known_as: str) -> Row:
         # A missing size would be imputed as the cohort's median, and a mass would pass for a small nodule.
         size_mm = LARGEST_MM if error.kind == TOO_LARGE else np.nan
         return NO_MASK | {"diameter_mm": size_mm, OUTLINED_BY: None, OUTLINE_REASON: error.reason}
-    # As with a mask that is given, a patch keeps its centre, and does not know where it lay in its scan.
-    found = at_mask(site.scan, mask, site.centre if site.flat else None)
-    kept = {key: value for key, value in found.items() if not (site.flat and key in {*AXES})}
-    return kept | {OUTLINED_BY: BY_MODEL, OUTLINE_REASON: None}
+    return of_mask(site.scan, mask) | {OUTLINED_BY: BY_MODEL, OUTLINE_REASON: None}
 
 
 def _rows(locations: pd.DataFrame) -> dict[int, Row]:
