@@ -5,7 +5,6 @@ learn from the rest.
 """
 
 from collections.abc import Mapping
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,16 +23,15 @@ from nodulelab.sampling.scores import auc
 from training.classifiers import Task, grey_network, imagenet_weights
 from training.data import read_patches
 
-SIZES, DRAWS = (50, 100, 200), 1
+SIZES = (50, 100, 200)
 # As docs/ready-made.md advises.
 FINE_TUNING = {"epochs": 3, "learning_rate": 0.0005}
 FROM_IMAGENET, OF_THE_COPIES = {"epochs": 8}, {"epochs": 12}
-MOST_NEGATIVES = 560
+MOST_PER_CLASS = 560
 
 
 def _auc(rows: pd.DataFrame, start: str) -> float:
-    """The mean over the draws."""
-    return float(np.mean([auc(rows["label"].to_numpy(), rows[[name]].to_numpy()) for name in rows.filter(like=start)]))
+    return auc(rows["label"].to_numpy(), rows[[start]].to_numpy())
 
 
 def _gain(rows: pd.DataFrame, start: str) -> str:
@@ -43,7 +41,7 @@ def _gain(rows: pd.DataFrame, start: str) -> str:
 def _one_task(name: str, task: Task, pool: np.ndarray, test: np.ndarray, starts: Mapping[str, Path], out: Path) -> None:
     nodules = taken(task.cohort.nodules, Labels())
     rows = nodules[nodules["patient_id"].isin(test)][["nodule_id", "patient_id", "label"]].assign(copy=ORIGINAL)
-    rows = rows.sample(frac=1, random_state=0).groupby("label").head(MOST_NEGATIVES).sort_index()
+    rows = rows.sample(frac=1, random_state=0).groupby("label").head(MOST_PER_CLASS).sort_index()
     pictures = Pictures(grey_network(), [cut_all(task.cohort.locations.loc[rows.index], grey_network().crop)])
 
     def scores(weights: Path) -> np.ndarray:
@@ -53,11 +51,10 @@ def _one_task(name: str, task: Task, pool: np.ndarray, test: np.ndarray, starts:
     print(f"\n{name}: {len(rows):,} test rows. The copy of builtin:{name}, unchanged, has an AUC of {unchanged}.")
     header("Patients", "From ImageNet", *(f"Gain from `builtin:{start}`" for start in list(starts)[1:]))
     for size in SIZES:
-        found = rows.copy()
-        for draw, (start, weights) in product(range(DRAWS), starts.items()):
-            samples = task.samples(np.random.default_rng([size, draw]).permutation(pool)[:size])
+        found, samples = rows.copy(), task.samples(pool[:size])
+        for start, weights in starts.items():
             settings = grey_network(**(FROM_IMAGENET if start == "imagenet" else FINE_TUNING))
-            found[f"{start}_{draw}"] = scores(task.fit(samples, settings, weights, out) / WEIGHTS)
+            found[start] = scores(task.fit(samples, settings, weights, out) / WEIGHTS)
         gains = (_gain(found, start) for start in list(starts)[1:])
         row(size, with_interval(found, lambda some: _auc(some, "imagenet")), *gains)
 

@@ -7,7 +7,9 @@ features:
   nodule: {kind: radiomics, crop: &cube {view: volume, size_px: 64, spacing_mm: 1}}
   rim: {kind: radiomics, crop: *cube, rim_mm: 4, classes: [firstorder, glcm, glrlm, glszm, gldm, ngtdm]}
 networks:
-  pretrained: {architecture: pretrained, channels: grey+mask, field_mm: 32, input_px: 64, epochs: 18, learning_rate: 0.002}
+  pretrained:
+    {architecture: pretrained, channels: grey+mask, field_mm: 32, input_px: 64, zoom: 0.2, vary_quality: true, epochs: 22,
+     learning_rate: 0.002}
   compact: {architecture: compact, channels: grey+mask, field_mm: 32, input_px: 32, epochs: 30, learning_rate: 0.004}
 models:
   radiomics: {classifier: rating_trees, features: [nodule, rim], n_estimators: 100, min_samples_leaf: 5}

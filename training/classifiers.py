@@ -33,7 +33,6 @@ from training.data import read_patches
 
 POSITIVE_SHARE = {"ratings": 0.5, "candidates": 0.3}
 MEMBER = "network"
-FOR_OTHER_SCANNERS = {"vary_quality": True, "zoom": 0.2, "epochs": 22}
 
 
 def grey_network(**changes: object) -> Architecture:
@@ -73,7 +72,7 @@ def _halved(source: Path, target: Path) -> None:
 
 
 def _build(name: str, data: Path, scratch: Path) -> None:
-    task, settings = Task(read_patches(data, name)), grey_network(**FOR_OTHER_SCANNERS)
+    task, settings = Task(read_patches(data, name)), grey_network()
     assert settings.crop == builtin.CROP
     samples = task.samples()
     scores = pd.read_parquet(task.fit(samples, settings, imagenet_weights(), scratch) / SCORES)
