@@ -97,7 +97,7 @@ def _stacks(cohort: Cohort) -> None:
     ]
     for name, rows, statistic in measures:
         row(name, len(rows), with_interval(rows, statistic))
-    row("No outline", len(table), table["model_mm"].isna().sum())
+    row("No outline", len(table), (table["volume_error"] == -1).sum())
 
 
 def _picture(cohort: Cohort, found: Cohort, path: Path) -> None:
