@@ -31,13 +31,14 @@ from nodulelab.networks.settings import ARCHITECTURES, architecture
 from nodulelab.planning.config import resolve
 from nodulelab.reporting import checklists
 from nodulelab.reporting.descriptions import describe
-from nodulelab.reporting.document import MARK, Paragraph, printable
+from nodulelab.reporting.document import MARK, Paragraph, Table, printable
 from nodulelab.reporting.explained import mean_losses
 from nodulelab.reporting.explanation_figures import Axis, nomogram_scales
 from nodulelab.reporting.formula import linear_model
 from nodulelab.reporting.references import REFERENCES
 from nodulelab.reporting.report import build_document
 from nodulelab.reporting.results import Results
+from nodulelab.reporting.word_file import _widths_mm
 from nodulelab.steps.settings import STEPS
 from nodulelab.storage.layout import StudyFiles
 
@@ -195,6 +196,13 @@ def test_table_1_describes_each_set_by_class_with_its_missing_values(paper):
     assert [numbers("#", cell) for cell in column["\u2003Missing"]] == [[own["age"].isna().sum()], [1]]
     assert numbers("#", column["Weight <kg>"]) == [(own.index + 50).to_series()[:-1].median()]
     assert column["\u2003F"] == f"{(own['sex'] == 'F').sum()} ({(own['sex'] == 'F').mean():.0%})"
+
+
+def test_a_count_has_room_in_its_column_of_the_word_file():
+    rows = [["Accuracy at 50% prevalence", "328", "1,348", *["0.832\n(0.783\u20130.872)"] * 4]]
+    widths = _widths_mm(Table("t", "Title", ["Set for", "TP", "TN", *"ABCD"], rows, ""))
+    # A digit of DejaVu Sans at 8 points is 1.8 mm wide, and each margin takes 1 mm.
+    assert widths[1] > 3 * 1.8 + 2 and widths[2] > 4.5 * 1.8 + 2
 
 
 def test_an_undefined_value_has_no_interval(paper):

@@ -281,7 +281,9 @@ def _(method: networks.Architecture, results: Results) -> str:
             "training, and averaged over eight orientations in testing."
         )
     schedule = " with a warm-up and cosine decay" * (method.schedule == "cosine")
-    repeated = f" of at least about {method.epoch_images:,} images" * (method.epoch_images > 1)
+    repeated = f" (in each, a small training set was repeated to about {method.epoch_images:,} images)" * (
+        method.epoch_images > 1
+    )
     kept = "the last epoch" if method.keep == "last" else "the epoch that did best on the validation patients"
     return (
         f"{_layers(method)}. Its input was {_crop(method, results)}, windowed to {_window(method.window_hu)} and "

@@ -109,8 +109,8 @@ def _outlines(results: Results) -> Iterator[Block]:
         "Nodules were given as points, without outlines, so each region was the whole crop."
         * (not results.facts.masks and not results.cohort.get("outlines")),
         *drawn_outlines(results),
-        f"That model is a 3D U-Net, which had been trained on the outlines of LIDC-IDRI {cite('lidc')}, and on none of "
-        "these patients." * bool(drawn),
+        f"That model is a 3D U-Net, which had been trained on the outlines of LIDC-IDRI {cite('lidc')}; no patient "
+        "was outlined by a network that had learned from them." * bool(drawn),
         "Nodules without an outline stayed in the study, with an empty mask and a missing size, or one of 45 mm "
         "if they were too wide for the model." * any(each["failed"] for each in drawn),
         "Where the table gave no diameter, it was the longest axial diameter of the outline." * results.facts.masks,

@@ -64,6 +64,8 @@ def _widths_mm(table: Table) -> list[float]:
         + max(
             [1.9 * len(word) + 0.8 for word in head.split()]
             + [1.5 * min(len(line), 60) + 0.8 for row in full for line in row[place].split("\n")]
+            # A count must not break, even in a wider font.
+            + [2.0 * len(row[place]) + 1 for row in full if len(row[place]) < 7]
         )
         for place, head in enumerate(table.header)
     ]
