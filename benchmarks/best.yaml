@@ -10,6 +10,4 @@ studies:
   - {name: best_ratings, cohort: ratings, preset: best, seed: 2027}
   - {name: best_points, cohort: points, preset: best, seed: 2027}
   - {name: best_candidates, cohort: candidates, preset: best, seed: 2027, positive_share: 0.3}
-  - {name: best_consensus, cohort: ratings, preset: best, seed: 2027, labels: {statistic: median, rating_3: drop, min_readers: 3}}
   - {name: best_volumes, cohort: volumes, preset: best_3d, seed: 2027, networks: {pretrained: null}}
-  - {name: b_on_folds, cohort: ratings, preset: multichannel_cnn, seed: 2027, labels: {diameter_mm: null}, split: {scheme: kfold, validation: 0.12, repeats: 1}, networks: {cnn: null, multibranch: null}}

@@ -119,7 +119,7 @@ def test_no_class_is_outlined_in_another_way(tmp_path):
     assert with_additions(sized, BY_DEFAULT).nodules["diameter_mm"].tolist() == [30] * 4
 
 
-def test_a_list_of_candidates_stays_points(tmp_path):
+def test_points_that_are_mostly_no_nodules_stay_points(tmp_path):
     save(lung(ball(12)) + (offsets_mm()[..., 2] > 15).astype(np.int16) * 890, tmp_path / "ct.nrrd")
     places = [MIDDLE, *((15, 10 * row, 100) for row in range(1, 8))]
     cohort = table_cohort(tmp_path, [{"image": "ct.nrrd", **point(place)} for place in places])

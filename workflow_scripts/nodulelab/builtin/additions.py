@@ -16,7 +16,7 @@ from nodulelab.methods import code
 from nodulelab.runtime.job import log
 
 AT_ONCE = 1000
-# Of LIDC-IDRI's nodules, one in a hundred gets no outline. A cohort with this many is a list of candidates.
+# Of LIDC-IDRI's nodules, one in a hundred gets no outline. A cohort with this many is no list of nodules.
 MOST_WITHOUT, TRIED = 0.25, 300
 
 
@@ -62,10 +62,7 @@ def _outlined_if_nodules(cohort: Cohort, threads: int) -> Cohort:
     without = found.nodules[OUTLINE_REASON][tried].notna().sum()
     if without <= max(5, MOST_WITHOUT * tried.sum()):
         return announced(found if tried.all() else all_outlined(cohort, threads))
-    note = (
-        f"The outlining model found no nodule at {without} of {tried.sum()} points, as in a list of candidates, "
-        "so all stay points."
-    )
+    note = f"The outlining model found no nodule at {without} of {tried.sum()} points, so all stay points."
     log.warning("%s To outline them all the same, give the cohort 'outline: true'.", note)
     return replace(cohort, notes=[*cohort.notes, note])
 

@@ -53,8 +53,8 @@ class Format(Method):
     shards: Annotated[int, Field(ge=1, le=1000)] | None = None
     """Jobs into which cropping and features are divided. By default they grow with the cohort."""
     outline: bool | None = None
-    """Whether a model outlines every nodule. By default it does where none has a mask, unless they are candidates;
-    and for patches, only if a study uses masks or sizes."""
+    """Whether a model outlines every nodule. By default it does where none has a mask; for patches only if a study
+    uses masks or sizes, and not for `luna16`."""
 
     @property
     def simulation(self) -> Simulation | None:
