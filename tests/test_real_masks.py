@@ -63,7 +63,7 @@ def run(files):
         "models": {"m": {"classifier": "logistic", "features": ["glcm"]}},
     }
     write_config(files, cohorts, *({"name": name, "cohort": name} | study for name in cohorts))
-    launch(files, "run", "crop", "--cores", "1")
+    launch(files, "run", "crop")
     return files / "results/cohorts"
 
 

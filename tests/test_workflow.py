@@ -10,7 +10,8 @@ import yaml
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 
-from builders import launch, planned, point, save, save_patches, snakemake, volume, write_config, write_patches
+from builders import execute, launch, planned, point, save, save_patches, snakemake, volume, write_config, write_patches
+from nodulelab.launcher import environments
 from nodulelab.launcher.stages import STAGES
 
 PIXELS_AND_TRAINING = {"read_cohort", "crop_shard", "train_fold", "embed_fold"}
@@ -179,6 +180,17 @@ def test_random_labels_on_near_duplicates_score_by_chance_unless_the_protocol_le
     # 80 test patients give the AUC a standard error of 0.065.
     assert areas["grouped"].tolist() == pytest.approx([0.5] * 3, abs=0.15)
     assert areas["leaking"]["knn"] > 0.9
+
+
+def test_a_job_gets_its_environments_programs_and_activation_scripts(tmp_path):
+    prefix = tmp_path / "an environment"
+    (prefix / "etc/conda/activate.d").mkdir(parents=True)
+    (prefix / "etc/conda/activate.d/cc.sh").write_text('export CC="$CONDA_PREFIX/cc"')
+    activate = environments.conda().parents[1] / "bin/activate"
+    shown = 'set -euo pipefail; source "$0" "$1"; echo "${PATH%%:*}|${CC:-}"'
+    plain = {"PATH": "/usr/bin:/bin"}
+    assert execute(tmp_path, "bash", "-c", shown, activate, prefix, environment=plain) == f"{prefix}/bin|{prefix}/cc\n"
+    assert execute(tmp_path, "bash", "-c", shown, activate, tmp_path, environment=plain) == f"{tmp_path}/bin|\n"
 
 
 def test_a_replaced_scan_updates_the_crops_and_sources_are_only_read(tmp_path):

@@ -15,6 +15,13 @@ from nodulelab.runtime.locks import Lock
 
 # Always our own: the user's may be older than Snakemake accepts, or micromamba under another name.
 CONDA_VERSION = "25.11.1"
+# Snakemake activates a job's environment twice. conda's script starts Python for that: a quarter of a small study.
+ACTIVATE = """\
+export CONDA_PREFIX="$1" PATH="$1/bin:$PATH"
+for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
+  if [ -f "$script" ]; then . "$script"; fi
+done
+"""
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 
 
@@ -37,6 +44,10 @@ def conda() -> Path:
             shutil.rmtree(prefix, ignore_errors=True)
             asyncio.run(_install_conda(prefix))
             complete.touch()
+        if (activate := prefix / "bin" / "activate").read_text() != ACTIVATE:
+            # A new file, since the old one may be a link into the cache of packages.
+            activate.with_suffix(".new").write_text(ACTIVATE)
+            activate.with_suffix(".new").replace(activate)
     return prefix / "condabin" / "conda"
 
 
@@ -47,7 +58,7 @@ async def _install_conda(prefix: Path) -> None:
         ["conda-forge"], [f"conda={CONDA_VERSION}"], virtual_packages=rattler.VirtualPackage.detect()
     )
     await rattler.install(records, prefix, show_progress=False)
-    # Every job starts conda twice, and without bytecode each start takes three times as long.
+    # Every run starts conda, and without bytecode each start takes three times as long.
     subprocess.run(
         [prefix / "bin" / "python", "-m", "compileall", "-qq", "-j0", prefix / "lib"], capture_output=True, check=False
     )
