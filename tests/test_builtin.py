@@ -55,6 +55,15 @@ def test_they_tell_the_obvious_apart_from_points_or_masks(tmp_path):
         builtin.model_folder("builtin:rating")
 
 
+def test_a_mass_that_fills_the_view_gets_a_reason_and_no_low_rating(tmp_path):
+    cohort = table_cohort(tmp_path, simulated_rows(tmp_path, [ball(30), ball(35), ball(40), ball(56)]))
+    ratings = scored("builtin:ratings", cohort)
+    assert ratings["score"][0] > 0.5 and ratings["score"].isna().tolist() == [False, False, True, True]
+    assert ratings["flags"].str.contains("nearly fills")[:2].tolist() == [False, True]
+    assert "larger mass" in ratings["reason"][3]
+    assert scored("builtin:candidates", cohort)["score"].notna().all()
+
+
 def test_a_network_that_starts_from_one_first_sees_what_that_sees():
     start = load_file(builtin.weights_file("builtin:ratings"))
     alone, with_mask = pretrained(1, start=start).eval(), pretrained(2, grey=1, start=start).eval()

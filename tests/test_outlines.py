@@ -213,6 +213,12 @@ def test_a_messy_sheet_keeps_its_rows_and_the_users_corrections(tmp_path, monkey
     assert (tmp_path / "out/nodules.csv").read_text() == edited
 
 
+def test_a_table_without_one_readable_scan_gets_its_reasons(tmp_path):
+    (tmp_path / "points.csv").write_text("patient_id,image,x,y,z\nA,gone.nii,1,2,3\n")
+    table = command.segment(tmp_path / "points.csv", tmp_path / "out", Table())
+    assert table["mask"].isna().all() and "gone.nii does not exist" in table["outline_reason"].item()
+
+
 def test_a_known_patient_is_outlined_by_the_copy_that_never_saw_them():
     everyone = networks_for("")
     assert len(everyone) == 3 and networks_for("LIDC-IDRI-0001") == everyone

@@ -1,8 +1,11 @@
 """What the shipped models add to a cohort that has been read: outlines and scores."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from nodulelab.builtin.patients import Known
@@ -11,11 +14,14 @@ from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.settings import OUTLINING, SCORING, Additions
 from nodulelab.guards.errors import bullets
+from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.scans import SOLID_HU
 from nodulelab.methods import code
 from nodulelab.runtime.job import log
 
 AT_ONCE = 1000
+SEEN = slice(16, 80)
 # Of LIDC-IDRI's nodules, one in a hundred gets no outline. A cohort with this many is no list of nodules.
 MOST_WITHOUT, TRIED = 0.25, 300
 
@@ -67,6 +73,18 @@ def _outlined_if_nodules(cohort: Cohort, threads: int) -> Cohort:
     return replace(cohort, notes=[*cohort.notes, note])
 
 
+def _of_crops(cohort: Cohort, measure: Callable[[Crops], np.ndarray]) -> list[float]:
+    places = cohort.locations
+    parts = (measure(cut_all(places[at : at + AT_ONCE], CROP)) for at in range(0, len(places), AT_ONCE))
+    return [value for part in parts for value in part]
+
+
+def solid_shares(cohort: Cohort) -> pd.Series:
+    """How much of the 32 mm that a ready-made classifier sees is solid tissue."""
+    shares = _of_crops(cohort, lambda crops: (crops.image[:, 0, SEEN, SEEN] > SOLID_HU).mean((1, 2)))
+    return pd.Series(shares, cohort.nodules.index, float)
+
+
 def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohort:
     """A cohort gets the model's outlines for all its nodules or for none, so that no class is outlined differently."""
     if wanted.outline:
@@ -76,8 +94,6 @@ def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohor
     if wanted.recognise:
         cohort = recognised(cohort)
     for name in wanted.scores:
-        score, places = code.load(SCORING), cohort.locations
-        parts = (score(cut_all(places[at : at + AT_ONCE], CROP), name) for at in range(0, len(places), AT_ONCE))
-        column = {score_column(name): [value for part in parts for value in part]}
+        column = {score_column(name): _of_crops(cohort, partial(code.load(SCORING), name=name))}
         cohort = replace(cohort, nodules=cohort.nodules.assign(**column))
     return cohort

@@ -14,7 +14,7 @@ import numpy as np
 from nodulelab.guards import limits
 from nodulelab.guards.errors import UnusableError
 
-AIR_HU = -1000
+AIR_HU, SOLID_HU = -1000, -250
 # Scanners mark what lies outside their field of view with values such as -2048 and -3024.
 PADDING_HU = -1500
 # Rounded direction cosines miss a right angle by far less than these two degrees.

@@ -76,6 +76,11 @@ class Manifest(BaseModel):
         return [*networks, *self.features.values(), *(each.settings for each in self.members.values() if each.settings)]
 
     @property
+    def rates_nodules(self) -> bool:
+        """For `builtin:candidates`, solid tissue is rightly no nodule."""
+        return self.ready_made and self.model == "builtin:ratings"
+
+    @property
     def knows_lidc(self) -> bool:
         return self.ready_made or any(method.builtins for method in self.methods)
 

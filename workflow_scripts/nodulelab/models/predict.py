@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 import nodulelab.builtin.settings as builtin
-from nodulelab.builtin.additions import outlined, recognised
+from nodulelab.builtin.additions import outlined, recognised, solid_shares
 from nodulelab.cohorts.cohort import NODULE_COLUMNS, Cohort, read_cohort
 from nodulelab.cohorts.settings import Features, Format, Patches, Table
 from nodulelab.guards.errors import InputError
@@ -17,6 +17,10 @@ from nodulelab.models.model import Model, batches
 from nodulelab.reporting.spreadsheets import write_csv
 from nodulelab.runtime.job import log, usable_cores
 
+# builtin:ratings rates a mass low if it sees no edge. Of the 2,085 nodules that it knows, none and nine pass these.
+FILLED, NEARLY_FILLED = 0.93, 0.8
+LITTLE_EDGE = "solid tissue nearly fills the model's view, which lowers the score"
+NO_EDGE = "solid tissue fills the 32 mm that this model sees: it is a larger mass, or lies outside the lung"
 FIRST_COLUMNS = ["nodule_id", "score", "predicted", "patient_id", "flags", "reason"]
 
 
@@ -32,7 +36,12 @@ def predict(model: Model, cohort: Cohort, threads: int = 1) -> pd.DataFrame:
     """A row for every nodule, with a score or the reason for none."""
     cohort = _prepared(model, cohort, threads)
     nodules, reasons = cohort.nodules, model.unscorable(cohort.nodules)
-    found = nodules[["nodule_id", "patient_id"]].assign(flags=model.flags(nodules), reason=reasons)
+    flags = model.flags(nodules)
+    if model.manifest.rates_nodules:
+        solid = solid_shares(cohort)
+        reasons = reasons.mask(solid > FILLED, NO_EDGE)
+        flags = flags.mask(solid > NEARLY_FILLED, (LITTLE_EDGE + "; " + flags).str.removesuffix("; "))
+    found = nodules[["nodule_id", "patient_id"]].assign(flags=flags, reason=reasons)
     rows = pd.concat([found, cohort.excluded[["nodule_id", "patient_id", "reason"]]]).set_index("nodule_id")
     parts = [model.score(*batch) for batch in batches(nodules[reasons == ""], cohort.locations, threads)]
     scores = pd.concat(parts or [pd.DataFrame(columns=FIRST_COLUMNS[:3])]).set_index("nodule_id")

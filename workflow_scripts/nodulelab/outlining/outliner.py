@@ -13,7 +13,7 @@ from scipy import ndimage
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging import masks
 from nodulelab.imaging.cutting import Site, hu_reader, sample, voxel_mm
-from nodulelab.imaging.scans import AIR_HU, Mask, Scan, nearest
+from nodulelab.imaging.scans import AIR_HU, SOLID_HU, Mask, Scan, nearest
 from nodulelab.outlining import fields
 from nodulelab.outlining.unet import UNet
 
@@ -30,7 +30,6 @@ FAINTEST, SHARE_OF_PEAK = 0.2, 0.6
 NEAR_MM = 3.0
 # The last look must reach this peak. So must the first, unless the finding touches the point.
 SURE, TOUCHING_MM = 0.5, 1.5
-SOLID_HU = -250
 
 
 def load_network(path: Path) -> UNet:

@@ -90,7 +90,7 @@ def _plain_cells(sheet: Sheet, folder: Path) -> pd.DataFrame:
     return cells.drop(columns=[*given.values(), OUTLINED_BY, OUTLINE_REASON], errors="ignore").rename(columns=given)
 
 
-def _write_masks(cohort: Cohort, places: pd.Series, output: Output) -> tuple[pd.Series, pd.Series]:
+def _write_masks(cohort: Cohort, places: list[str], output: Output) -> tuple[pd.Series, pd.Series]:
     """Each nodule's mask file, and whether that is one which the user has changed, and which is therefore kept."""
     names = pd.Series(map(_mask_name, cohort.nodules["nodule_id"], places), cohort.nodules.index, dtype=object)
     corrected = names.map(output.is_the_users).astype(bool)
@@ -123,7 +123,8 @@ def segment(path: Path, folder: Path, settings: Table, threads: int = 1) -> pd.D
     unsized = replace(given, nodules=given.nodules.assign(diameter_mm=np.nan))
     cohort = announced(all_outlined(unsized, threads))
     (folder / "masks").mkdir(parents=True, exist_ok=True)
-    places = given.nodules["digest"].astype(str) + [str(point) for point in points.round().to_numpy().tolist()]
+    rounded = zip(given.nodules["digest"], points.round().to_numpy().tolist(), strict=True)
+    places = [f"{digest}{point}" for digest, point in rounded]
     names, corrected = _write_masks(cohort, places, output)
     found = cohort.nodules.assign(mask=names, **{OUTLINED_BY: pd.Series(BY_MODEL, names.index).where(names.notna())})
     found.loc[corrected, OUTLINE_REASON] = None
@@ -146,5 +147,5 @@ def segment(path: Path, folder: Path, settings: Table, threads: int = 1) -> pd.D
 
 
 def main(table: str, folder: str, coordinates: str = "") -> None:
-    segment(Path(table), Path(folder), _settings(Path(table), coordinates), usable_cores())
-    log.info("A model drew these outlines. Look at them, and correct any in place.")
+    if segment(Path(table), Path(folder), _settings(Path(table), coordinates), usable_cores())["mask"].notna().any():
+        log.info("A model drew these outlines. Look at them, and correct any in place.")
