@@ -119,13 +119,19 @@ def test_no_class_is_outlined_in_another_way(tmp_path):
     assert with_additions(sized, BY_DEFAULT).nodules["diameter_mm"].tolist() == [30] * 4
 
 
-def test_points_that_are_mostly_no_nodules_stay_points(tmp_path):
-    save(lung(ball(12)) + (offsets_mm()[..., 2] > 15).astype(np.int16) * 890, tmp_path / "ct.nrrd")
-    places = [MIDDLE, *((15, 10 * row, 100) for row in range(1, 8))]
-    cohort = table_cohort(tmp_path, [{"image": "ct.nrrd", **point(place)} for place in places])
-    found = with_additions(cohort, BY_DEFAULT)
-    assert found.locations.equals(cohort.locations) and outline_summary(found.nodules) is None
-    assert "7 of 8 points" in found.notes[-1]
+def test_candidates_stay_points_but_masses_do_not_count_against_a_cohort(tmp_path):
+    # Denser than air, which a table would refuse for its coordinates.
+    save(lung(ball(12) | (offsets_mm()[..., 2] > 15)) + np.int16(130), tmp_path / "ct.nrrd")
+
+    def with_points_in(column):
+        places = [MIDDLE, *((15, 20 + 7 * row, column) for row in range(7))]
+        cohort = table_cohort(tmp_path, [{"image": "ct.nrrd", **point(place)} for place in places])
+        return cohort, with_additions(cohort, BY_DEFAULT)
+
+    cohort, in_lung = with_points_in(15)
+    assert in_lung.locations.equals(cohort.locations) and outline_summary(in_lung.nodules) is None
+    assert "7 of 8 points" in in_lung.notes[-1]
+    assert outline_summary(with_points_in(93)[1].nodules) == {"drawn": 1, "failed": 7}
 
 
 @pytest.mark.parametrize(

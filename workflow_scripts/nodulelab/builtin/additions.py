@@ -22,8 +22,8 @@ from nodulelab.runtime.job import log
 
 AT_ONCE = 1000
 SEEN = slice(16, 80)
-# Of LIDC-IDRI's nodules, one in a hundred gets no outline. A cohort with this many is no list of nodules.
-MOST_WITHOUT, TRIED = 0.25, 300
+# The model finds nothing at 1 in 200 of LIDC-IDRI's nodules, and at 1 in 10 of LUNA16's candidates.
+MOST_WITHOUT, TRIED = 0.04, 300
 
 
 def outline_summary(nodules: pd.DataFrame) -> dict[str, int] | None:
@@ -62,27 +62,27 @@ def announced(cohort: Cohort) -> Cohort:
 
 
 def _outlined_if_nodules(cohort: Cohort, threads: int) -> Cohort:
-    """Of a large cohort, evenly spaced rows tell whether its points are nodules."""
+    """Outlines of a detector's candidates would mislead a network. Of a large cohort, evenly spaced rows tell."""
     tried = pd.Series(cohort.nodules.index % math.ceil(len(cohort.nodules) / TRIED) == 0, cohort.nodules.index)
     found = outlined(cohort, tried, threads)
-    without = found.nodules[OUTLINE_REASON][tried].notna().sum()
+    # A mass gets no outline either, and says nothing against the other points.
+    without = (solid_shares(cohort.locations[found.nodules[OUTLINE_REASON].notna()]) < 0.6).sum()
     if without <= max(5, MOST_WITHOUT * tried.sum()):
         return announced(found if tried.all() else all_outlined(cohort, threads))
-    note = f"The outlining model found no nodule at {without} of {tried.sum()} points, so all stay points."
+    note = f"The outlining model found no nodule at {without} of {tried.sum()} points in the lung, so all stay points."
     log.warning("%s To outline them all the same, give the cohort 'outline: true'.", note)
     return replace(cohort, notes=[*cohort.notes, note])
 
 
-def _of_crops(cohort: Cohort, measure: Callable[[Crops], np.ndarray]) -> list[float]:
-    places = cohort.locations
+def _of_crops(places: pd.DataFrame, measure: Callable[[Crops], np.ndarray]) -> list[float]:
     parts = (measure(cut_all(places[at : at + AT_ONCE], CROP)) for at in range(0, len(places), AT_ONCE))
     return [value for part in parts for value in part]
 
 
-def solid_shares(cohort: Cohort) -> pd.Series:
+def solid_shares(locations: pd.DataFrame) -> pd.Series:
     """How much of the 32 mm that a ready-made classifier sees is solid tissue."""
-    shares = _of_crops(cohort, lambda crops: (crops.image[:, 0, SEEN, SEEN] > SOLID_HU).mean((1, 2)))
-    return pd.Series(shares, cohort.nodules.index, float)
+    shares = _of_crops(locations, lambda crops: (crops.image[:, 0, SEEN, SEEN] > SOLID_HU).mean((1, 2)))
+    return pd.Series(shares, locations.index, float)
 
 
 def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohort:
@@ -94,6 +94,6 @@ def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohor
     if wanted.recognise:
         cohort = recognised(cohort)
     for name in wanted.scores:
-        column = {score_column(name): _of_crops(cohort, partial(code.load(SCORING), name=name))}
+        column = {score_column(name): _of_crops(cohort.locations, partial(code.load(SCORING), name=name))}
         cohort = replace(cohort, nodules=cohort.nodules.assign(**column))
     return cohort

@@ -38,7 +38,7 @@ def predict(model: Model, cohort: Cohort, threads: int = 1) -> pd.DataFrame:
     nodules, reasons = cohort.nodules, model.unscorable(cohort.nodules)
     flags = model.flags(nodules)
     if model.manifest.rates_nodules:
-        solid = solid_shares(cohort)
+        solid = solid_shares(cohort.locations)
         reasons = reasons.mask(solid > FILLED, NO_EDGE)
         flags = flags.mask(solid > NEARLY_FILLED, (LITTLE_EDGE + "; " + flags).str.removesuffix("; "))
     found = nodules[["nodule_id", "patient_id"]].assign(flags=flags, reason=reasons)
