@@ -135,7 +135,7 @@ def test_each_method_runs_on_each_kind_of_cohort(finished):
         study: set(study_table(finished, study, "metrics")["model"]) - {"acquisition"} for study in expected
     } == expected
     needs = json.loads((finished / "results/studies/best_on_points/models/best/model.json").read_text())["needs"]
-    assert needs == {"masks": False, "volumes": True, "size": False, "columns": [], "outlines": False}
+    assert needs == {"masks": False, "volumes": True, "size": False, "columns": [], "outlines": False, "edge": False}
     # Only radiomics would use these cubes, and it has no masks to work on.
     assert len(np.load(finished / "results/cohorts/candidates/crops/volume-16px-1mm/0.npz")["image"]) == 0
 

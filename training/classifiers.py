@@ -90,7 +90,7 @@ def _build(name: str, data: Path, scratch: Path) -> None:
         ready_made=True,
         training_ranges=training_ranges(task.cohort.nodules),
         column_ranges={},
-        needs=Needs(masks=False, volumes=False, size=False, columns=[]),
+        needs=Needs(masks=False, volumes=False, size=False, columns=[], edge=name == "ratings"),
         threshold=calibration["threshold"],
         categories={},
         members={MEMBER: Member(inputs=[MEMBER])},

@@ -21,7 +21,8 @@ from nodulelab.methods import code
 from nodulelab.runtime.job import log
 
 AT_ONCE = 1000
-SEEN = slice(16, 80)
+# The middle 32 mm of a crop, and how much of it a mass fills at least.
+SEEN, MASS_SHARE = slice(16, 80), 0.6
 # The model finds nothing at 1 in 200 of LIDC-IDRI's nodules, and at 1 in 10 of LUNA16's candidates.
 MOST_WITHOUT, TRIED = 0.04, 300
 
@@ -66,7 +67,7 @@ def _outlined_if_nodules(cohort: Cohort, threads: int) -> Cohort:
     tried = pd.Series(cohort.nodules.index % math.ceil(len(cohort.nodules) / TRIED) == 0, cohort.nodules.index)
     found = outlined(cohort, tried, threads)
     # A mass gets no outline either, and says nothing against the other points.
-    without = (solid_shares(cohort.locations[found.nodules[OUTLINE_REASON].notna()]) < 0.6).sum()
+    without = (solid_shares(cohort.locations[found.nodules[OUTLINE_REASON].notna()]) < MASS_SHARE).sum()
     if without <= max(5, MOST_WITHOUT * tried.sum()):
         return announced(found if tried.all() else all_outlined(cohort, threads))
     note = f"The outlining model found no nodule at {without} of {tried.sum()} points in the lung, so all stay points."

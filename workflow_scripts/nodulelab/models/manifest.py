@@ -27,6 +27,8 @@ class Needs(BaseModel):
     size: bool
     columns: list[str]
     outlines: bool = False
+    # Its score means nothing where solid tissue fills its view.
+    edge: bool = False
 
 
 class Member(BaseModel):
@@ -74,11 +76,6 @@ class Manifest(BaseModel):
     def methods(self) -> list[Method]:
         networks = [stored.settings for fit in self.folds.values() for stored in fit.networks.values()]
         return [*networks, *self.features.values(), *(each.settings for each in self.members.values() if each.settings)]
-
-    @property
-    def rates_nodules(self) -> bool:
-        """For `builtin:candidates`, solid tissue is rightly no nodule."""
-        return self.ready_made and self.model == "builtin:ratings"
 
     @property
     def knows_lidc(self) -> bool:

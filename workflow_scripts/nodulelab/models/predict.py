@@ -37,7 +37,7 @@ def predict(model: Model, cohort: Cohort, threads: int = 1) -> pd.DataFrame:
     cohort = _prepared(model, cohort, threads)
     nodules, reasons = cohort.nodules, model.unscorable(cohort.nodules)
     flags = model.flags(nodules)
-    if model.manifest.rates_nodules:
+    if model.manifest.needs.edge:
         solid = solid_shares(cohort.locations)
         reasons = reasons.mask(solid > FILLED, NO_EDGE)
         flags = flags.mask(solid > NEARLY_FILLED, (LITTLE_EDGE + "; " + flags).str.removesuffix("; "))
