@@ -34,7 +34,10 @@ onstart:
         workflow.scheduler.job_rate_limiter = None
     or_exit(try_methods, plan.methods)
     upkeep.remove_outdated(plan)
+    earlier.offer(stages.is_forced(workflow))
+    shell.prefix(forks.shell_prefix(workflow))
 
 
 onsuccess:
     upkeep.remove_outdated(plan)
+    earlier.withdraw()

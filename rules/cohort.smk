@@ -47,6 +47,9 @@ rule read_cohort:
         revision=lambda wildcards: fingerprints.revision(CohortFiles.named(wildcards.cohort)),
         additions=lambda wildcards: plan.additions(wildcards.cohort).dump(),
         code=code_of("cohort", lambda wildcards: [cohort_of(wildcards), plan.additions(wildcards.cohort)], BUILTIN),
+        scoring_code=lambda wildcards: sources.digest(
+            WORKFLOW / "workflow_scripts/cohort.py", plan.additions(wildcards.cohort).scoring_references
+        ),
     script:
         "../workflow_scripts/cohort.py"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(workflow.basedir, "workflow_scripts")))
 
 from nodulelab.guards.errors import InputError
-from nodulelab.launcher import environments, stages
+from nodulelab.launcher import environments, forks, stages
 from nodulelab.launcher.commands import try_methods
 from nodulelab.launcher.terminal import Terminal
 from nodulelab.planning import upkeep
@@ -12,7 +12,7 @@ from nodulelab.methods.yaml_files import check_config_file
 from nodulelab.planning.plan import Plan
 from nodulelab.runtime import locks
 from nodulelab.runtime.locations import ENVIRONMENTS, WORKFLOW
-from nodulelab.storage import provenance
+from nodulelab.storage import earlier, provenance
 from nodulelab.storage.layout import StudyFiles
 
 if workflow.deployment_settings.conda_prefix is None:

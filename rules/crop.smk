@@ -2,8 +2,6 @@ rule crop_shard:
     """Crops in HU, with their masks, for one share of the scans."""
     input:
         locations=rules.read_cohort.output.locations,
-        # Holds the source files' fingerprint: a replaced scan may leave the locations as they were.
-        summary=rules.read_cohort.output.summary,
     output:
         crops=COHORT.crops("{crop}", "{shard}"),
     log:

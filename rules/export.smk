@@ -44,7 +44,7 @@ rule predict_external:
         **needs(external_cost, external_gpus),
     params:
         study=settings_but("tsne", "reference"),
-        code=code_of("external"),
+        code=code_of("external", lambda wildcards: study_of(wildcards).image_methods, BUILTIN),
     script:
         "../workflow_scripts/external.py"
 

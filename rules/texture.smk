@@ -48,6 +48,7 @@ rule channels_shard:
     """HOG or LBP pictures of the crops and of their copies."""
     input:
         crops=rules.crop_shard.output.crops,
+        locations=rules.read_cohort.output.locations,
     output:
         maps=COHORT.channels("{crop}", "{key}", "{shard}"),
     log:

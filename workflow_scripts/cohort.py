@@ -9,16 +9,17 @@ from nodulelab.storage.files import write_json
 from nodulelab.storage.fingerprints import Reading
 from nodulelab.storage.layout import CohortFiles
 
-with job(snakemake):
+with job(snakemake) as memo:
     params, files = snakemake.params, CohortFiles.named(snakemake.wildcards.cohort)
     settings, reading = cohort_format(params.settings), Reading(params.path)
-    cohort = read_cohort(Path(params.path), settings, threads=snakemake.threads)
-    cohort = with_additions(cohort, Additions(**params.additions), snakemake.threads)
+    cohort = read_cohort(Path(params.path), settings, threads=snakemake.threads, memo=memo)
+    cohort = with_additions(cohort, Additions(**params.additions), snakemake.threads, params.scoring_code)
     for name in ("nodules", "excluded", "readings", "locations"):
         getattr(cohort, name).to_parquet(files.path(name), index=False)
     usable = usable_columns(Table(cohort.nodules, cohort.own_columns, cohort.unreadable_columns))
     if passed_over := sorted(set(cohort.own_columns) - set(usable)):
         log.info("Free text or readers' scores, and so no features: %s", ", ".join(passed_over[:20]))
+    reading.record(files, params.revision, cohort.watched)
     write_json(
         files.summary,
         {
@@ -36,6 +37,5 @@ with job(snakemake):
             "headings": cohort.headings,
             "own_columns": usable,
             "unreadable_columns": cohort.unreadable_columns,
-            "fingerprint": reading.record(files, params.revision, cohort.watched),
         },
     )

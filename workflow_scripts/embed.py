@@ -7,15 +7,16 @@ from nodulelab.networks.pictures import Pictures
 from nodulelab.networks.settings import architecture
 from nodulelab.runtime.job import granted_gpus, job
 from nodulelab.sampling.splits import read_fold
-from nodulelab.storage.files import write_table
+from nodulelab.storage.files import file_digest, write_table
 
-with job(snakemake):
+with job(snakemake) as memo:
     wildcards, variants = snakemake.wildcards, snakemake.params.variants
     samples = read_fold(snakemake.input.samples, wildcards.repeat, wildcards.fold)
     table = samples[["nodule_id", "copy"]]
     if name := best_variant({name: Outcome.read(Path(each["folder"])) for name, each in variants.items()}):
         pictures = Pictures.from_files(architecture(variants[name]["settings"]), variants[name]["files"])
         weights = Path(variants[name]["folder"], "weights.safetensors")
+        memo.stop_if_unchanged(table, name, file_digest(weights), pictures.digest(samples))
         device = prepare_device(snakemake.threads, granted_gpus(snakemake))
         table = table.join(run_network(weights, pictures, samples, wildcards.network, device)[0])
     write_table(table, snakemake.output.table, snakemake.params.leaks)

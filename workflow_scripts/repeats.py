@@ -3,11 +3,17 @@ import pandas as pd
 from nodulelab.features.repeats import repeated_table
 from nodulelab.features.settings import ImageFeatures, feature_set
 from nodulelab.imaging.crops import Crops
+from nodulelab.imaging.cutting import crop_keys
 from nodulelab.runtime.job import job
 
-with job(snakemake):
+with job(snakemake) as memo:
     crops, settings = Crops.load(snakemake.input.crops), feature_set(snakemake.params.settings)
     assert isinstance(settings, ImageFeatures)
     locations = pd.read_parquet(snakemake.input.locations)
     by_readers = bool(locations["mask_readers"].notna().any())
-    repeated_table(crops, locations, settings, by_readers=by_readers).to_parquet(snakemake.output.table)
+    keys = crop_keys(crops, locations)
+    memo.stop_if_unchanged(keys.tolist(), by_readers)
+    table = memo.table(
+        [memo.settings, by_readers], keys, lambda rows: repeated_table(crops[rows], locations, settings, by_readers)
+    )
+    table.to_parquet(snakemake.output.table)

@@ -15,7 +15,7 @@ from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLIN
 from nodulelab.cohorts.settings import OUTLINING, SCORING, Additions
 from nodulelab.guards.errors import bullets
 from nodulelab.imaging.crops import Crops
-from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.cutting import cut_all, per_nodule
 from nodulelab.imaging.scans import SOLID_HU
 from nodulelab.methods import code
 from nodulelab.runtime.job import log
@@ -38,7 +38,7 @@ def outline_summary(nodules: pd.DataFrame) -> dict[str, int] | None:
 def recognised(cohort: Cohort) -> Cohort:
     if KNOWN_AS in cohort.nodules:
         return cohort
-    known_as = Known.load().recognise(cohort.nodules, cohort.locations)
+    known_as = Known.load().recognise(cohort)
     return replace(cohort, nodules=cohort.nodules.assign(**{KNOWN_AS: known_as}))
 
 
@@ -67,7 +67,8 @@ def _outlined_if_nodules(cohort: Cohort, threads: int) -> Cohort:
     tried = pd.Series(cohort.nodules.index % math.ceil(len(cohort.nodules) / TRIED) == 0, cohort.nodules.index)
     found = outlined(cohort, tried, threads)
     # A mass gets no outline either, and says nothing against the other points.
-    without = (solid_shares(cohort.locations[found.nodules[OUTLINE_REASON].notna()]) < MASS_SHARE).sum()
+    shares = per_nodule(cohort.memo, "solid", cohort.locations[found.nodules[OUTLINE_REASON].notna()], solid_shares)
+    without = sum(share < MASS_SHARE for share in shares)
     if without <= max(5, MOST_WITHOUT * tried.sum()):
         return announced(found if tried.all() else all_outlined(cohort, threads))
     note = f"The outlining model found no nodule at {without} of {tried.sum()} points in the lung, so all stay points."
@@ -86,7 +87,11 @@ def solid_shares(locations: pd.DataFrame) -> pd.Series:
     return pd.Series(shares, locations.index, float)
 
 
-def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohort:
+def _scores(name: str, locations: pd.DataFrame) -> list[float]:
+    return _of_crops(locations, partial(code.load(SCORING), name=name))
+
+
+def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1, scoring_code: str = "") -> Cohort:
     """A cohort gets the model's outlines for all its nodules or for none, so that no class is outlined differently."""
     if wanted.outline:
         cohort = announced(all_outlined(cohort, threads))
@@ -95,6 +100,8 @@ def with_additions(cohort: Cohort, wanted: Additions, threads: int = 1) -> Cohor
     if wanted.recognise:
         cohort = recognised(cohort)
     for name in wanted.scores:
-        column = {score_column(name): _of_crops(cohort.locations, partial(code.load(SCORING), name=name))}
+        column = {
+            score_column(name): per_nodule(cohort.memo, [name, scoring_code], cohort.locations, partial(_scores, name))
+        }
         cohort = replace(cohort, nodules=cohort.nodules.assign(**column))
     return cohort

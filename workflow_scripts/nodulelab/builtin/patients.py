@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nodulelab.builtin.settings import PATIENTS
+from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.identity import header_digest
-from nodulelab.imaging.cutting import Site, visit
+from nodulelab.imaging.cutting import Site, per_nodule, visit
 from nodulelab.imaging.scans import AIR_HU, nearest
 
 PRINT_PX = 20
@@ -73,14 +74,17 @@ class Known:
         table = pd.concat([each.astype(object) for each in found], axis=1)
         return table.where(table.isin(self.ids.tolist())).bfill(axis=1).iloc[:, 0]
 
-    def recognise(self, nodules: pd.DataFrame, locations: pd.DataFrame) -> pd.Series:
+    def _by_pixels(self, locations: pd.DataFrame) -> list[str | None]:
+        closest = visit(locations, lambda _, site: self.agreement(site))
+        return [name if agreement >= SAME_PIXELS else None for agreement, name in closest.values()]
+
+    def recognise(self, cohort: Cohort) -> pd.Series:
         """For each nodule, the id under which its patient is known, or an empty text."""
 
         def whole_patients(ids: pd.Series) -> pd.Series:
-            return ids.fillna(ids.groupby(nodules["patient_id"]).transform("first"))
+            return ids.fillna(ids.groupby(cohort.nodules["patient_id"]).transform("first"))
 
-        ids = whole_patients(self._by_name(nodules))
+        ids = whole_patients(self._by_name(cohort.nodules))
         strangers = ids.index[ids.isna()]
-        closest = visit(locations.loc[strangers], lambda _, site: self.agreement(site))
-        ids[strangers] = [name if agreement >= SAME_PIXELS else None for agreement, name in closest.values()]
+        ids[strangers] = per_nodule(cohort.memo, "known", cohort.locations.loc[strangers], self._by_pixels)
         return whole_patients(ids).fillna("").astype(str)

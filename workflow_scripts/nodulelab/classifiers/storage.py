@@ -18,7 +18,7 @@ TRUSTED = ["numpy.dtype", "sklearn.tree._tree.Tree", "nodulelab.classifiers.ense
 TORCH_ADAPTER = "sklearn.externals.array_api_compat.torch"
 
 
-def _skops() -> Any:
+def _import_skops() -> Any:
     """skops imports all of scikit-learn, whose adapter for PyTorch would add seconds to each job and prediction."""
     hidden = TORCH_ADAPTER not in sys.modules
     if hidden:
@@ -30,9 +30,12 @@ def _skops() -> Any:
             del sys.modules[TORCH_ADAPTER]
 
 
+skops = _import_skops()
+
+
 def save_learners(path: Path, learners: dict[str, Learner]) -> None:
     states = {name: learner.state() for name, learner in learners.items()}
-    _skops().dump(states, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+    skops.dump(states, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
 def _is_class_of_scikit_learn(name: str) -> bool:
@@ -47,7 +50,7 @@ def _also_trusted(path: Path, settings: Classifier | None) -> list[str]:
     """Whoever loads a user's classifier has trusted its code. One of scikit-learn's may hold that library's classes."""
     if settings is None or not settings.needs_trial:
         return []
-    unknown = _skops().get_untrusted_types(file=path)
+    unknown = skops.get_untrusted_types(file=path)
     if not settings.runs_users_code:
         return list(filter(_is_class_of_scikit_learn, unknown))
     settings.implementation()
@@ -58,5 +61,5 @@ def load_learners(path: Path, settings: Classifier | None = None) -> dict[str, L
     """By fit, such as `r0f2`."""
     trusted = [*TRUSTED, *_also_trusted(path, settings)]
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-        states = _skops().loads(migrated(path.read_bytes()), trusted=trusted)
+        states = skops.loads(migrated(path.read_bytes()), trusted=trusted)
     return {name: Learner.from_state(state) for name, state in states.items()}

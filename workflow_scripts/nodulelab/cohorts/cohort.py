@@ -1,5 +1,6 @@
 """Reads a cohort of any format into the same tables, and checks it as a whole."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,9 @@ from nodulelab.cohorts.ledger import Ledger
 from nodulelab.cohorts.repeats import repeated_images, repeated_nodules
 from nodulelab.cohorts.settings import Format, Public, Table, cohort_format
 from nodulelab.guards.errors import InputError, bullets, stop_on
+from nodulelab.imaging.sources import stamps
 from nodulelab.runtime.job import log
+from nodulelab.storage.memo import FORGETFUL, Memo
 
 NODULE_COLUMNS = [
     *("nodule_id", "patient_id", "scan_id", "label", "ratings", "x", "y", "z", "diameter_mm", "spacing_mm"),
@@ -50,6 +53,7 @@ class Cohort:
     unreadable_columns: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     headings: dict[str, str] = field(default_factory=dict)
+    memo: Memo = FORGETFUL
 
 
 def _too_many_faults(rows: pd.DataFrame, excluded: pd.DataFrame) -> list[str]:
@@ -79,17 +83,19 @@ def _announce(cohort: Cohort) -> None:
         log.warning("Left out, %s: %s%s", kind, class_counts(rows), f"\n{bullets(reasons, 10)}" if reasons else "")
 
 
-def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool = True, threads: int = 1) -> Cohort:
+def read_cohort(
+    path: Path, given: Format | Mapping[str, Any], *, labelled: bool = True, threads: int = 1, memo: Memo = FORGETFUL
+) -> Cohort:
     """Without `labelled`, as for prediction, bad rows are only listed, however many they are.
 
     The setting `columns` then counts only where the sheet has those headings, and never for labels.
     """
-    settings = cohort_format(given)
+    settings, began_ns = cohort_format(given), time.time_ns()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if settings.is_folder and not path.is_dir():
         raise InputError(f"{path} must be a folder for the format {settings.format}.")
-    ledger: Ledger = settings.implementation()(path, settings, labelled, threads)
+    ledger: Ledger = settings.implementation()(path, settings, labelled, threads, memo)
     order = {nodule_id: position for position, nodule_id in enumerate(ledger.listed)}
     rows = pd.DataFrame(sorted(ledger.nodules, key=lambda row: order.get(row["nodule_id"], 0)))
     further: Further = rows[FURTHER].iloc[0] if FURTHER in rows else Further()
@@ -113,7 +119,9 @@ def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool
     stop_on(problems)
     cohort = Cohort(
         nodules=rows.drop(columns=[*PRIVATE_COLUMNS, *PASSING_COLUMNS]),
-        locations=rows[["nodule_id", "diameter_mm", "has_volume", *PRIVATE_COLUMNS]],
+        locations=rows[["nodule_id", "diameter_mm", "has_volume", *PRIVATE_COLUMNS]].assign(
+            scan_stamp=rows["source"].map(stamps(rows["source"].dropna(), began_ns))
+        ),
         excluded=excluded,
         readings=pd.DataFrame(ledger.readings) if ledger.readings else pd.DataFrame(columns=["nodule_id", "reader"]),
         notes=ledger.notes + further.notes,
@@ -124,6 +132,7 @@ def read_cohort(path: Path, given: Format | Mapping[str, Any], *, labelled: bool
         headings=further.headings,
         unreadable_columns=further.unreadable,
         aliases={name: other for name, other in further.aliases.items() if name in rows and other in rows},
+        memo=memo,
     )
     _announce(cohort)
     return cohort

@@ -7,11 +7,12 @@ from nodulelab.cohorts.ledger import Ledger, records
 from nodulelab.cohorts.mapping import ColumnMap
 from nodulelab.cohorts.settings import Features
 from nodulelab.cohorts.sheets import read_sheet
+from nodulelab.storage.memo import Memo
 
 WITHOUT_IMAGE = {"has_mask": False, "has_volume": False, "source": "", "digest": ""}
 
 
-def read(path: Path, settings: Features, labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Features, labelled: bool, threads: int, memo: Memo) -> Ledger:
     sheet = read_sheet(path, ["patient_id"], ColumnMap.for_reading(settings.columns, labelled))
     table = common_columns(sheet, labelled, own=("manufacturer", "series_uid"))
     sheet.stop()

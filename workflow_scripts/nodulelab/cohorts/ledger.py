@@ -15,6 +15,7 @@ from nodulelab.guards.errors import InputError, UnusableError
 from nodulelab.imaging import masks
 from nodulelab.imaging.scans import Mask, Scan, as_hu, nearest
 from nodulelab.imaging.units import not_hu
+from nodulelab.runtime.job import forking
 
 Row = dict[str, Any]
 AXES = "xyz"
@@ -92,12 +93,11 @@ class Ledger:
 
 
 def side_by_side(function: Callable[..., Any], work: Sequence[tuple[Any, ...]], threads: int) -> list[Any]:
-    """Starting workers costs two seconds, so a little work stays in this process."""
-    if threads == 1 or len(work) < 100:
+    if threads == 1 or len(work) < 4:
         return [function(*arguments) for arguments in work]
     from joblib import Parallel, delayed
 
-    return Parallel(threads)(delayed(function)(*arguments) for arguments in work)
+    return Parallel(threads, backend=forking(), max_nbytes=None)(delayed(function)(*arguments) for arguments in work)
 
 
 def content_digest(plane: np.ndarray) -> str:

@@ -18,6 +18,7 @@ from nodulelab.imaging.images import series_image
 from nodulelab.imaging.readers import MOST_READERS, from_bits
 from nodulelab.imaging.scans import Mask, Scan
 from nodulelab.storage.files import files_under
+from nodulelab.storage.memo import Memo
 
 
 def _slice_of(outline: Outline, frames: Sequence[Frame], by_uid: Mapping[str, int], slice_mm: float) -> int | None:
@@ -124,7 +125,7 @@ def _read_folder(files: list[str]) -> tuple[list[Frame], list[UnusableError]]:
     return frames, errors
 
 
-def read(path: Path, settings: Lidc, labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Lidc, labelled: bool, threads: int, memo: Memo) -> Ledger:
     xml, folders = [], defaultdict(list)
     for file in files_under(path):
         if file.lower().endswith(".xml"):

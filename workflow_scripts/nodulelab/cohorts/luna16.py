@@ -7,11 +7,12 @@ import pandas as pd
 
 from nodulelab.cohorts.cells import Sheet
 from nodulelab.cohorts.ledger import AXES, Ledger, records
+from nodulelab.cohorts.placements import place_rows
 from nodulelab.cohorts.settings import Luna16
 from nodulelab.cohorts.sheets import read_sheet
-from nodulelab.cohorts.table import place_rows
 from nodulelab.guards.errors import InputError
 from nodulelab.storage.files import files_under
+from nodulelab.storage.memo import FORGETFUL, Memo
 
 POINT_COLUMNS = ("seriesuid", "coordx", "coordy", "coordz")
 UNSTATED_DIAMETER_MM = 10.0
@@ -58,7 +59,7 @@ def _patients(scan_ids: pd.Series, path: Path | None, ledger: Ledger) -> pd.Seri
     return patients
 
 
-def read(path: Path, settings: Luna16, labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Luna16, labelled: bool, threads: int, memo: Memo) -> Ledger:
     # The challenge's lung masks are .mhd files with the same names as the scans.
     files = [
         file
@@ -100,5 +101,5 @@ def read(path: Path, settings: Luna16, labelled: bool, threads: int) -> Ledger:
     reason = "a negative that lies on a finding in annotations_excluded.csv"
     ledger.exclude(records(table[uncertain]), "on an excluded finding", reason)
     table = ledger.sample_negatives(table[~uncertain], settings)
-    place_rows(table, "lps", ledger, labelled, threads)
+    place_rows(table, "lps", ledger, labelled, threads, FORGETFUL)
     return ledger

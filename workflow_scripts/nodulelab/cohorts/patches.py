@@ -15,6 +15,7 @@ from nodulelab.imaging import masks
 from nodulelab.imaging.soft_values import whole_labels
 from nodulelab.imaging.sources import describe, open_source, patch_array
 from nodulelab.imaging.units import not_hu
+from nodulelab.storage.memo import Memo
 
 
 def _arrays(path: Path) -> tuple[pd.Index, np.ndarray, np.ndarray | None]:
@@ -36,7 +37,7 @@ def _arrays(path: Path) -> tuple[pd.Index, np.ndarray, np.ndarray | None]:
     return index, images, votes
 
 
-def read(path: Path, settings: Patches, labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Patches, labelled: bool, threads: int, memo: Memo) -> Ledger:
     archive = path / "patches.npz"
     ids, images, votes = _arrays(archive)
     mapping = ColumnMap.for_reading(settings.columns, labelled)

@@ -18,7 +18,6 @@ from nodulelab.imaging.scans import Mask, Scan, nearest
 from nodulelab.imaging.volume_files import bearing_on
 
 OWN_COLUMNS = ("image", "series_uid", "acquisition_number", *AXES)
-NOT_CARRIED = {*OWN_COLUMNS, "masks", "scan_id", "header_patient_id"}
 SPECKS = "specks that lay apart from their nodule were dropped from the masks."
 BESIDE = "readers' masks lay beside those of the other readers without overlapping them, and were dropped."
 
@@ -159,6 +158,5 @@ def place_in_scan(rows: list[Row], coordinates: Coordinates, labelled: bool) -> 
         if isinstance(found := by_id.get(row["nodule_id"], nowhere), UnusableError):
             ledger.fault([row], found)
         else:
-            given = {key: value for key, value in row.items() if key not in NOT_CARRIED}
-            ledger.nodules.append({"scan_id": row["scan_id"], **about, **found, **given})
+            ledger.nodules.append({"nodule_id": row["nodule_id"], "scan_id": row["scan_id"], **about, **found})
     return ledger

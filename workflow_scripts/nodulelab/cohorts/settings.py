@@ -186,7 +186,12 @@ class Additions(Settings):
 
     @property
     def references(self) -> tuple[str, ...]:
-        return (OUTLINING,) * (self.outline is not False) + (SCORING,) * bool(self.scores)
+        return (OUTLINING,) * (self.outline is not False)
+
+    @property
+    def scoring_references(self) -> tuple[str, ...]:
+        """Apart from the others, so that asking for a score does not outdate what was read from the scans."""
+        return (SCORING,) * bool(self.scores)
 
 
 FORMATS: tuple[type[Format], ...] = (Table, Features, Patches, Lidc, Luna16)

@@ -4,30 +4,16 @@ import os
 from functools import cache, partial
 from pathlib import Path
 
-import pandas as pd
-
 from nodulelab.cohorts.columns import BY_MODEL, OUTLINE_REASON, OUTLINED_BY, common_columns
 from nodulelab.cohorts.evidence import weigh_masks
-from nodulelab.cohorts.ledger import AXES, Ledger, Row, records, side_by_side
+from nodulelab.cohorts.ledger import AXES, Ledger
 from nodulelab.cohorts.mapping import ColumnMap, listing
 from nodulelab.cohorts.mask_columns import MASK_LABEL, complain_of_absent, drawn_masks, mask_columns
-from nodulelab.cohorts.placing import OWN_COLUMNS, place_in_scan
-from nodulelab.cohorts.settings import Coordinates, Table
+from nodulelab.cohorts.placements import place_rows
+from nodulelab.cohorts.placing import OWN_COLUMNS
+from nodulelab.cohorts.settings import Table
 from nodulelab.cohorts.sheets import read_sheet
-from nodulelab.guards.errors import UnusableError
-
-
-def place_rows(table: pd.DataFrame, coordinates: Coordinates, ledger: Ledger, labelled: bool, threads: int) -> None:
-    """Open each image once and place its nodules."""
-    scans: dict[tuple[object, ...], list[Row]] = {}
-    for row in records(table):
-        if row["image"]:
-            scans.setdefault((row["image"], row.get("series_uid"), row.get("acquisition_number")), []).append(row)
-        else:
-            ledger.fault([row], UnusableError("missing file", "image is empty"))
-    for part in side_by_side(place_in_scan, [(rows, coordinates, labelled) for rows in scans.values()], threads):
-        ledger.merge(part)
-    ledger.listed = table["nodule_id"].tolist()
+from nodulelab.storage.memo import Memo
 
 
 def beside(table: Path, text: str) -> str:
@@ -35,7 +21,7 @@ def beside(table: Path, text: str) -> str:
     return str(table.parent / os.path.expanduser(text.replace("\\", "/"))) if text else ""  # noqa: PTH111
 
 
-def read(path: Path, settings: Table, labelled: bool, threads: int) -> Ledger:
+def read(path: Path, settings: Table, labelled: bool, threads: int, memo: Memo) -> Ledger:
     sheet = read_sheet(path, ["patient_id", "image"], ColumnMap.for_reading(settings.columns, labelled))
     masks = mask_columns(sheet)
     table = common_columns(sheet, labelled, [*OWN_COLUMNS, *masks, *filter(MASK_LABEL.fullmatch, sheet.cells)])
@@ -63,7 +49,7 @@ def read(path: Path, settings: Table, labelled: bool, threads: int) -> Ledger:
         complain_of_absent(sheet, table["masks"])
         sheet.stop()
     table = ledger.sample_negatives(table, settings)
-    place_rows(table, settings.coordinates, ledger, labelled, threads)
+    place_rows(table, settings.coordinates, ledger, labelled, threads, memo)
     weigh_masks(ledger, labelled)
     ledger.note_tallies()
     return ledger

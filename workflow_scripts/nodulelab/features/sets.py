@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from nodulelab.features.settings import Inputs, TableFeatures
-from nodulelab.features.tables import all_columns, concatenate, has_features, named, stored_table, table_features
+from nodulelab.features.tables import KEY, all_columns, concatenate, has_features, named, stored_table, table_features
 from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.labels import size_is_known
-from nodulelab.storage.files import read_json
+from nodulelab.storage.files import file_digest, read_json
 from nodulelab.storage.layout import CohortFiles, StudyFiles
+from nodulelab.storage.memo import digest
 
 
 class StoredFeatures:
@@ -71,6 +72,19 @@ class StoredFeatures:
                 table = table_features(nodules, entry)
             sets[name] = named(table, name, entry)
         return sets
+
+    def digest(self, cohort_columns: Sequence[str]) -> str:
+        """Of all that a classifier can learn from, with these columns of the cohort, in whatever order."""
+        rows = [self.samples, self.study.read("development")]
+        distinct = pd.concat(rows)[KEY].drop_duplicates()
+        networks = [name for name in self.inputs.names if name not in self._sets]
+        return digest(
+            *rows,
+            concatenate(distinct, self._sets)[0],
+            self.cohort_columns(distinct, cohort_columns),
+            self._repeats.sort_index().reset_index(),
+            [file_digest(self.study.embedding(name, fold)) for name in networks for fold in self.study.folds],
+        )
 
     def join(self, samples: pd.DataFrame, fold: Fold | None = None) -> tuple[pd.DataFrame, Sequence[str]]:
         """The samples with their features, and the features' names; no names if any set is empty."""

@@ -1,10 +1,10 @@
 """Cuts crops from scans, in native pixels or at a fixed spacing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,12 @@ from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.scans import AIR_HU, Mask, Scan, box_corners, nearest
 from nodulelab.imaging.settings import Crop
 from nodulelab.imaging.sources import open_source
+from nodulelab.storage.memo import Memo, digest
 
 BLOCK_VOXELS = 2**16
 CENTRE = ["slice", "row", "column"]
 
 Reader = Callable[[np.ndarray, np.ndarray], np.ndarray]
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,23 @@ def stored_masks(locations: pd.DataFrame) -> list[Mask | None]:
         Mask(np.array(start), np.frombuffer(votes, np.uint8).reshape(shape)) if isinstance(votes, bytes) else None
         for start, shape, votes in stored
     ]
+
+
+def nodule_keys(locations: pd.DataFrame) -> pd.Series:
+    """By nodule id, a digest of all that its pixels and mask come from. `scan_stamp` stands for the long `source`."""
+    rows = locations.drop(columns="source").to_numpy(object).tolist()
+    return pd.Series([digest(row) for row in rows], locations["nodule_id"], object)
+
+
+def crop_keys(crops: Crops, locations: pd.DataFrame) -> pd.Series:
+    return nodule_keys(locations.iloc[pd.Index(locations["nodule_id"]).get_indexer(pd.Index(crops.nodule_id))])
+
+
+def per_nodule(
+    memo: Memo, what: Any, locations: pd.DataFrame, measure: Callable[[pd.DataFrame], Iterable[Any]]
+) -> list[Any]:
+    """A value for each location. Only those that the memo does not know are measured."""
+    return memo.values(what, nodule_keys(locations).tolist(), lambda rows: list(measure(locations.iloc[rows])))
 
 
 def shard_of(locations: pd.DataFrame, shard: int, shards: int) -> pd.DataFrame:

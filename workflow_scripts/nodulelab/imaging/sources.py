@@ -3,7 +3,8 @@
 import json
 import zipfile
 import zlib
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ import numpy as np
 from nodulelab.guards import limits
 from nodulelab.guards.errors import InputError
 from nodulelab.imaging.scans import Scan
+from nodulelab.imaging.volume_files import bearing_on
+from nodulelab.storage.fingerprints import stamp
+from nodulelab.storage.memo import digest
 
 
 def describe(kind: str, **details: Any) -> str:
@@ -30,6 +34,17 @@ def patch_array(path: str, key: str) -> np.ndarray | None:
             f"{path}: cannot read '{key}' ({error}). If it is not cut short, save plain arrays with numpy.savez, "
             "and ids as str."
         ) from error
+
+
+def stamps(descriptions: Iterable[str], read_since_ns: int) -> dict[str, str]:
+    """For each scan, a digest that changes with its description, and with the size or time of any of its files."""
+    of_files, found = cache(lambda files: stamp(files, read_since_ns)), {"": ""}
+    for description in set(descriptions) - {""}:
+        details = json.loads(description)
+        is_series = details["kind"] == "dicom"
+        files = (file[0] for file in details["files"]) if is_series else bearing_on(Path(details["path"]))
+        found[description] = digest(description, of_files(tuple(dict.fromkeys(files))))
+    return found
 
 
 def open_source(description: str) -> Scan:

@@ -74,6 +74,11 @@ def _spread_selections(workflow: Any) -> None:
     chosen.forcerun, chosen.omit_from = with_their_rules(forced), with_their_rules(chosen.omit_from)
 
 
+def is_forced(workflow: Any) -> bool:
+    chosen = workflow.dag_settings
+    return bool(chosen.forceall or chosen.forcerun or chosen.forcetargets)
+
+
 def accept_stage_names(workflow: Any) -> None:
     """Let a stage stand for its rules in Snakemake's options. Call this before any rule is defined."""
 

@@ -12,6 +12,7 @@ from nodulelab.runtime.job import log
 from nodulelab.sampling.labels import taken
 from nodulelab.storage.files import read_json
 from nodulelab.storage.layout import CohortFiles, StudyFiles
+from nodulelab.storage.memo import Memo
 
 
 def _able(models: Sequence[Model], nodules: pd.DataFrame, cohort: str) -> list[Model]:
@@ -27,7 +28,7 @@ def _able(models: Sequence[Model], nodules: pd.DataFrame, cohort: str) -> list[M
     return able
 
 
-def external_tables(study: Study, threads: int, gpus: int | None) -> dict[str, pd.DataFrame]:
+def external_tables(study: Study, threads: int, gpus: int | None, memo: Memo) -> dict[str, pd.DataFrame]:
     """The `predictions`, and the `features` from which they were made, each with a column `cohort`."""
     files = StudyFiles.named(study.name)
     models = [Model.load(files.model(name), trust=True) for name in read_json(files.exported)]
@@ -36,7 +37,7 @@ def external_tables(study: Study, threads: int, gpus: int | None) -> dict[str, p
         cohort = CohortFiles.named(name)
         nodules = taken(cohort.read("nodules"), study.labels, study.keep, external=True)
         able = _able(models, nodules, name)
-        for some, measured in batches(nodules, cohort.read("locations"), threads, gpus):
+        for some, measured in batches(nodules, cohort.read("locations"), threads, gpus, memo):
             known = some[["nodule_id", "patient_id", "label"]]
             scores = {model.manifest.model: model.score(some, measured) for model in able}
             scores |= external_scores(study, files.choices, some)

@@ -20,6 +20,7 @@ from nodulelab.models import eligibility
 from nodulelab.models.assembly import CODE, Assembly, FinishedStudy
 from nodulelab.models.manifest import Fit, Manifest, read_manifest, write_manifest
 from nodulelab.models.measurements import Measurements
+from nodulelab.storage.memo import FORGETFUL, Memo
 
 if TYPE_CHECKING:
     from nodulelab.classifiers.learner import Learner
@@ -155,10 +156,10 @@ class Model:
 
 
 def batches(
-    nodules: pd.DataFrame, locations: pd.DataFrame, threads: int = 1, gpus: int | None = None
+    nodules: pd.DataFrame, locations: pd.DataFrame, threads: int = 1, gpus: int | None = None, memo: Memo = FORGETFUL
 ) -> Iterator[tuple[pd.DataFrame, Measurements]]:
     """The arguments of `Model.score`, some nodules at a time. Models that are given the same share their work."""
     located = locations.set_index("nodule_id", drop=False).rename_axis(None)
     for start in range(0, len(nodules), BATCH_NODULES):
         some = nodules.iloc[start : start + BATCH_NODULES].reset_index(drop=True)
-        yield some, Measurements(located.loc[some["nodule_id"]], threads, gpus)
+        yield some, Measurements(located.loc[some["nodule_id"]], threads, gpus, memo)

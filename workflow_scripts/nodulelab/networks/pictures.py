@@ -1,5 +1,6 @@
 """A network's input channels, made from crops a batch at a time."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +79,13 @@ class Pictures:
         # An empty shard cannot tell whether its cohort has volumes.
         self.planes = next((shard.image.shape[1] for shard in crops if len(shard.nodule_id)), settings.crop.planes)
         self.shape = image_shape(settings, self.planes)
+
+    def digest(self, samples: pd.DataFrame) -> str:
+        """Of the very pixels that these samples show."""
+        images, found = Images(self, samples, torch.device("cpu")), hashlib.sha256()
+        for portion in images.portions(torch.arange(len(images))):
+            found.update(portion.numpy().data)
+        return found.hexdigest()
 
     @classmethod
     def from_files(cls, settings: Architecture, files: Mapping[str, Sequence[str | Path]]) -> Self:

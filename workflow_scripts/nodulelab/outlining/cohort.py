@@ -1,7 +1,7 @@
 """Gives a cohort's nodules the model's outlines, and the sizes that follow from them. Their points stay as given."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from nodulelab.cohorts.cohort import Cohort
 from nodulelab.cohorts.columns import BY_MODEL, KNOWN_AS, OUTLINE_REASON, OUTLINED_BY
 from nodulelab.cohorts.ledger import Row, of_mask, side_by_side
 from nodulelab.guards.errors import UnusableError
-from nodulelab.imaging.cutting import Site, visit
+from nodulelab.imaging.cutting import Site, per_nodule, visit
 from nodulelab.outlining.outliner import LARGEST_MM, TOO_LARGE, load_network, outline
 from nodulelab.outlining.unet import UNet
 from nodulelab.sampling.labels import SIZE_KNOWN_FOR
@@ -52,6 +52,12 @@ def _rows(locations: pd.DataFrame) -> dict[int, Row]:
     return dict(zip(locations.index, found.values(), strict=True))
 
 
+def _all_rows(locations: pd.DataFrame, threads: int) -> list[Row]:
+    scans = [(some,) for _, some in locations.groupby("source", sort=False)]
+    found = {index: row for part in side_by_side(_rows, scans, threads) for index, row in part.items()}
+    return [found[index] for index in locations.index]
+
+
 def _updated(table: pd.DataFrame, rows: dict[int, Row]) -> pd.DataFrame:
     columns = {}
     for name in {key for row in rows.values() for key in row} & {*table}:
@@ -62,9 +68,11 @@ def _updated(table: pd.DataFrame, rows: dict[int, Row]) -> pd.DataFrame:
 
 def with_outlines(cohort: Cohort, rows: pd.Series, threads: int) -> Cohort:
     """A nodule that gets no outline stays, with the reason. The table's own sizes stand if it gives nearly all."""
-    wanted = cohort.locations[rows].assign(**{KNOWN_AS: cohort.nodules[KNOWN_AS]})
-    scans = [(some,) for _, some in wanted.groupby("source", sort=False)]
-    found = {index: row for part in side_by_side(_rows, scans, threads) for index, row in part.items()}
+    points = cohort.locations.assign(**{KNOWN_AS: cohort.nodules[KNOWN_AS]})[rows]
+    points = points.drop(columns=["diameter_mm", *NO_MASK], errors="ignore")
+    found = dict(
+        zip(points.index, per_nodule(cohort.memo, "outline", points, partial(_all_rows, threads=threads)), strict=True)
+    )
     own_sizes = cohort.nodules["diameter_mm"].mask(cohort.nodules["has_mask"].astype(bool))[rows]
     if own_sizes.notna().mean() >= SIZE_KNOWN_FOR:
         found = {index: row | {"diameter_mm": own_sizes[index]} for index, row in found.items()}

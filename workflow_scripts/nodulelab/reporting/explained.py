@@ -187,7 +187,7 @@ def _errors(results: Results) -> Iterator[Block]:
     worst = wrong.sort_values("miss", ascending=False).drop_duplicates("nodule_id").groupby("positive")
     shown = worst.head(ERRORS_PER_CLASS).sort_values("positive", kind="stable").set_index("nodule_id")
     captions = [f"{words.classes[row['label']]}, scored {row['score']:.3f}" for row in shown.to_dict("records")]
-    if found := pictures(pd.Series(captions, shown.index, dtype=str), results.tables["locations"]):
+    if found := pictures(pd.Series(captions, shown.index, dtype=str), results.tables["locations"], results.memo):
         yield Gallery(
             f"Most confident errors of {words.the_model(results.model)}",
             found,

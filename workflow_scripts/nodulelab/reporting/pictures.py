@@ -8,9 +8,10 @@ from PIL import Image
 from scipy.ndimage import binary_erosion
 
 from nodulelab.imaging.crops import Crops
-from nodulelab.imaging.cutting import cut_all
+from nodulelab.imaging.cutting import cut_all, per_nodule
 from nodulelab.imaging.settings import Crop
 from nodulelab.reporting.pages import data_uri
+from nodulelab.storage.memo import Memo
 
 SIZE_PX, SPACING_MM = 160, 0.3
 WINDOW_HU = (-1000, 400)
@@ -40,14 +41,17 @@ def encoded(colour: np.ndarray, kind: str, **options: int) -> str:
     return data_uri(file.getvalue(), f"image/{kind}")
 
 
-def pictures(captions: pd.Series, locations: pd.DataFrame) -> list[dict[str, str]]:
+def _axial(locations: pd.DataFrame) -> list[str]:
+    crops = cut_all(locations, Crop(size_px=SIZE_PX, spacing_mm=SPACING_MM))
+    return [encoded(side_by_side(crops[row : row + 1]), "png") for row in range(len(crops))]
+
+
+def pictures(captions: pd.Series, locations: pd.DataFrame, memo: Memo) -> list[dict[str, str]]:
     """Axial pictures. `captions` is indexed by nodule id. A cohort without images has none."""
     if captions.empty or (locations["source"] == "").all():
         return []
-    crops = cut_all(
-        locations.set_index("nodule_id", drop=False).loc[captions.index], Crop(size_px=SIZE_PX, spacing_mm=SPACING_MM)
-    )
+    uris = per_nodule(memo, "axial", locations.set_index("nodule_id", drop=False).loc[captions.index], _axial)
     return [
-        {"nodule_id": str(nodule_id), "caption": caption, "uri": encoded(side_by_side(crops[row : row + 1]), "png")}
-        for row, (nodule_id, caption) in enumerate(captions.items())
+        {"nodule_id": str(nodule_id), "caption": caption, "uri": uri}
+        for (nodule_id, caption), uri in zip(captions.items(), uris, strict=True)
     ]

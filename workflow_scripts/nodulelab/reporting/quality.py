@@ -10,7 +10,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from nodulelab.cohorts.classes import class_counts, class_names
-from nodulelab.imaging.cutting import cut_all, stored_masks
+from nodulelab.imaging.cutting import cut_all, per_nodule, stored_masks
 from nodulelab.imaging.settings import Crop
 from nodulelab.reporting.cases import case_key, case_names
 from nodulelab.reporting.distributions import distributions
@@ -18,6 +18,7 @@ from nodulelab.reporting.doubts import doubts, measure
 from nodulelab.reporting.pages import render
 from nodulelab.reporting.pictures import encoded, side_by_side
 from nodulelab.runtime.job import forking
+from nodulelab.storage.memo import FORGETFUL, Memo
 
 PLANE_PX = 104
 # A picture takes the first of these that leaves room around its nodule.
@@ -57,7 +58,7 @@ def _in_own_words(nodules: pd.DataFrame) -> pd.Series:
     return names
 
 
-def _pictured(locations: pd.DataFrame) -> pd.DataFrame:
+def _pictured(locations: pd.DataFrame) -> dict[int, dict[str, Any]]:
     """Each nodule's `picture`, and what the checks measure in it."""
     found = {}
     for span_mm, rows in locations.groupby("span_mm"):
@@ -68,10 +69,20 @@ def _pictured(locations: pd.DataFrame) -> pd.DataFrame:
             crop = crops[row : row + 1]
             picture = encoded(side_by_side(crop), "webp", quality=70, method=1)
             found[index] = {"picture": picture, "span_mm": span_mm, **measure(crop, mask, pixel_mm)}
-    return pd.DataFrame.from_dict(found, orient="index")
+    return found
 
 
-def most_doubtful_first(nodules: pd.DataFrame, locations: pd.DataFrame, threads: int) -> pd.DataFrame:
+def _all_pictured(places: pd.DataFrame, threads: int) -> list[dict[str, Any]]:
+    scans = pd.factorize(places["source"])[0]
+    shares = [rows for _, rows in places.groupby(scans % max(threads, len(places) // AT_ONCE))]
+    parts = Parallel(threads, backend=forking())(delayed(_pictured)(rows) for rows in shares)
+    found = {index: row for part in parts for index, row in part.items()}
+    return [found[index] for index in places.index]
+
+
+def most_doubtful_first(
+    nodules: pd.DataFrame, locations: pd.DataFrame, threads: int, memo: Memo = FORGETFUL
+) -> pd.DataFrame:
     """The nodules with their pictures and doubts. Of a vast list, those that the table alone makes most doubtful."""
     table = nodules.filter(["nodule_id", "scan_id", "kind", *"xyz", "centre_hu", "has_mask", "ambiguous_grouping"])
     table = table.join(nodules[["diameter_mm", "slice_thickness_mm", "spacing_mm"]].astype(float))
@@ -82,10 +93,8 @@ def most_doubtful_first(nodules: pd.DataFrame, locations: pd.DataFrame, threads:
     outlined = places["mask_shape"].map(lambda shape: max(shape[1:]), na_action="ignore").astype(float)
     needed_mm = 1.3 * np.fmax(table["diameter_mm"], outlined * table["spacing_mm"]).fillna(0)
     places = places.assign(pixel_mm=table["spacing_mm"], span_mm=SPANS_MM[SPANS_MM[:-1].searchsorted(needed_mm)])
-    scans = pd.factorize(places["source"])[0]
-    shares = [rows for _, rows in places.groupby(scans % max(threads, len(places) // AT_ONCE))]
-    parts = Parallel(threads, backend=forking())(delayed(_pictured)(rows) for rows in shares)
-    table = table.join(pd.concat(parts))
+    found = per_nodule(memo, "pictured", places, partial(_all_pictured, threads=threads))
+    table = table.join(pd.DataFrame(found, places.index))
     return table.join(doubts(table)).sort_values("doubt", ascending=False, kind="stable")
 
 
@@ -112,9 +121,10 @@ def quality_sheets(
     excluded: pd.DataFrame,
     locations: pd.DataFrame,
     threads: int = 1,
+    memo: Memo = FORGETFUL,
 ) -> Sheets:
     nodules = nodules.assign(kind=_in_own_words(nodules))
-    shown = most_doubtful_first(nodules, locations, threads) if cohort["images"] else pd.DataFrame({"checks": []})
+    shown = most_doubtful_first(nodules, locations, threads, memo) if cohort["images"] else pd.DataFrame({"checks": []})
     findings = _findings(cohort, nodules, excluded, shown["checks"])
     page = partial(
         render,

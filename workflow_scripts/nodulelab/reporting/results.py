@@ -25,6 +25,7 @@ from nodulelab.sampling.scores import SAMPLE_COLUMNS
 from nodulelab.sampling.settings import Facts
 from nodulelab.storage.files import read_json
 from nodulelab.storage.layout import EVALUATION, EXPLANATION, CohortFiles, StudyFiles
+from nodulelab.storage.memo import FORGETFUL, Memo
 
 
 def _stacked(paths: list[tuple[str, Path]], column: str) -> pd.DataFrame:
@@ -62,9 +63,10 @@ class Results:
     features: pd.DataFrame
     trainings: list[Outcome]
     truncated: Mapping[str, set[str]]
+    memo: Memo
 
     @classmethod
-    def read(cls, study: Study) -> Self:
+    def read(cls, study: Study, memo: Memo = FORGETFUL) -> Self:
         files, cohort = StudyFiles.named(study.name), CohortFiles.named(study.cohort)
         tested = ("selection", "predictions", *EVALUATION)
         tables = {name: files.read(name) for name in (*tested, *EXPLANATION, "tsne")}
@@ -91,6 +93,7 @@ class Results:
             features=features.drop(columns=SAMPLE_COLUMNS),
             trainings=trainings(study),
             truncated=_truncated(study, cohort),
+            memo=memo,
         )
 
     @property

@@ -12,11 +12,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.context import BaseContext
+from pathlib import Path
 from typing import Any
 
 from nodulelab.guards.errors import InputError
 from nodulelab.runtime import locks, logs
 from nodulelab.runtime.logs import ERROR_PREFIX
+from nodulelab.storage.earlier import MEMOS
+from nodulelab.storage.layout import RESULTS
+from nodulelab.storage.memo import Memo, Unchanged
 
 log = logging.getLogger("nodulelab")
 
@@ -49,18 +53,29 @@ def _plain(error: Exception) -> str | None:
     return None
 
 
+def _new_memo(snakemake: Any) -> Memo:
+    """It is named after the job's log. An environment's folder is named after its recipe."""
+    path = MEMOS / Path(snakemake.log[0]).relative_to(RESULTS / "logs").with_suffix(".memo")
+    path.unlink(missing_ok=True)
+    settings = dict(snakemake.params.items())
+    return Memo(path, [Path(sys.prefix).name, settings.get("code")], settings, snakemake.output)
+
+
 @contextmanager
-def job(snakemake: Any) -> Iterator[None]:
-    """Log to the job's file and the run's, and end on bad input without a traceback."""
+def job(snakemake: Any) -> Iterator[Memo]:
+    """Log to the job's file and the run's, keep its memo, and end on bad input without a traceback."""
     name = " ".join([snakemake.rule, *snakemake.wildcards])
     _log_to(logging.FileHandler(snakemake.log[0], "w", encoding="utf-8"), logs.Marked())
     _log_to(logging.StreamHandler(), logging.Formatter(f"[{name}] %(message)s"))
     # Spares the collector from walking the libraries' objects, during the job and at exit.
     gc.freeze()
-    start = time.monotonic()
+    start, used_s = time.monotonic(), sum(os.times()[:4])
     locks.announce_job()
     try:
-        yield
+        yield (memo := _new_memo(snakemake))
+        memo.save()
+    except Unchanged:
+        log.info("Nothing that it depends on has changed, so its results are kept.")
     except Exception as error:
         if message := _plain(error):
             log.error("%s%s", ERROR_PREFIX, message)
@@ -68,7 +83,7 @@ def job(snakemake: Any) -> Iterator[None]:
             log.exception("%sthe job failed unexpectedly.", ERROR_PREFIX)
         sys.exit(1)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
-    log.info(logs.DONE, time.monotonic() - start, peak_mb)
+    log.info(logs.DONE, time.monotonic() - start, peak_mb, sum(os.times()[:4]) - used_s)
 
 
 def granted_gpus(snakemake: Any) -> int | None:

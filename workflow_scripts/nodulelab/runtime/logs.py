@@ -7,7 +7,7 @@ from pathlib import Path
 
 ERROR_PREFIX = "Stopped: "
 WARNING_PREFIX = "Warning: "
-DONE = "Done in %.1f s, with at most %.0f MB"
+DONE = "Done in %.1f s, with at most %.0f MB and %.1f s of processor time"
 
 
 class Marked(logging.Formatter):

@@ -16,6 +16,7 @@ from nodulelab.storage.layout import CohortFiles
 
 # File systems round their times, the coarsest to two seconds.
 CLOCK_SLACK_NS = 2 * 10**9
+DISTURBED = "changed while it was read"
 
 
 def _states(paths: Iterable[str]) -> Iterator[tuple[str, int]]:
@@ -42,6 +43,13 @@ def fingerprint(paths: Iterable[str]) -> str:
     return _digest(_states(paths))
 
 
+def stamp(paths: Iterable[str], read_since_ns: int) -> str:
+    """The fingerprint of files that have just been read. If one changed meanwhile, a value that never comes again."""
+    states, ended_ns = list(_states(paths)), time.time_ns() + CLOCK_SLACK_NS
+    disturbed = any(read_since_ns <= at <= ended_ns for _, at in states)
+    return f"{DISTURBED} {read_since_ns}" if disturbed else _digest(states)
+
+
 def revision(files: CohortFiles) -> str:
     """A value that stays the same from run to run until a recorded file changes."""
     try:
@@ -60,14 +68,8 @@ class Reading:
     def __init__(self, source: str) -> None:
         self.source, self.began_ns, self.before = source, time.time_ns(), fingerprint([source])
 
-    def record(self, files: CohortFiles, current_revision: str, watched: Iterable[str]) -> str:
-        """Write the manifest, and return the files' fingerprint."""
+    def record(self, files: CohortFiles, current_revision: str, watched: Iterable[str]) -> None:
+        """Write the manifest."""
         paths = sorted(set(watched))
-        states = list(_states(paths))
-        ended_ns, now = time.time_ns() + CLOCK_SLACK_NS, _digest(states)
-        disturbed = self.before != fingerprint([self.source]) or any(
-            self.began_ns <= at <= ended_ns for _, at in states
-        )
-        seen = "changed while it was read" if disturbed else now
+        seen = stamp(paths, self.began_ns) if self.before == fingerprint([self.source]) else DISTURBED
         write_json(files.sources, {"revision": current_revision, "fingerprint": seen, "paths": paths})
-        return f"{seen} {self.began_ns}" if disturbed else now
