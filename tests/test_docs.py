@@ -8,6 +8,7 @@ import yaml
 
 from builders import ROOT, blocks, commands, execute, snakemake, write_examples
 from nodulelab.launcher.cli import parser
+from nodulelab.launcher.stages import STAGES
 from nodulelab.planning.config import resolve
 from nodulelab.planning.presets import preset_names
 from nodulelab.planning.reference import reference
@@ -16,8 +17,21 @@ from nodulelab.planning.schema import config_schema
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def everywhere(language):
-    return [block for page in PAGES for block in blocks(page, language) if not block.startswith("# ours")]
+def configs():
+    """An indented block, or an addition in the recipes' table, goes at the end of a study."""
+    start = blocks("docs/first-hour.md", "yaml")[0]
+    additions = re.findall(r"\| `(\w+: .+)` \|", (ROOT / "docs/recipes.md").read_text())
+    yield from (f"{start}    {addition}" for addition in additions)
+    for page in PAGES:
+        study = start.replace("radiomics", "best") if page.name == "ready-made.md" else start
+        for block in blocks(page, "yaml"):
+            if not block.startswith("# ours"):
+                yield study + block if block.startswith(" ") else block
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_the_settings_page_is_current():
@@ -25,10 +39,9 @@ def test_the_settings_page_is_current():
     assert json.loads((ROOT / "schemas/config.schema.json").read_text()) == config_schema()
 
 
-@pytest.mark.parametrize(
-    "text", [*everywhere("yaml"), *(path.read_text() for path in ROOT.glob("benchmarks/*.yaml"))], ids=len
-)
+@pytest.mark.parametrize("text", [*configs(), *(path.read_text() for path in ROOT.glob("benchmarks/*.yaml"))], ids=len)
 def test_every_config_in_the_docs_is_valid(text, tmp_path, monkeypatch):
+    write_examples("docs/new-network.md", tmp_path)
     monkeypatch.chdir(write_examples("docs/extending.md", tmp_path))
     config = yaml.safe_load(text)
     jsonschema.validate(config, config_schema())
@@ -48,6 +61,25 @@ def test_links_lead_somewhere_and_every_preset_is_described():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
     methods = (ROOT / "docs/methods.md").read_text()
     assert [name for name in preset_names() if f"`{name}`" not in methods] == []
+
+
+def test_links_to_sections_find_their_heading():
+    lost = [
+        f"{page.name}: {target}#{anchor}"
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
+        if anchor not in anchors(page.parent / (target or page.name))
+    ]
+    assert lost == []
+
+
+@pytest.mark.parametrize("page", ["first-hour", "new-network"])
+def test_the_commands_of_both_starts_are_accepted(page):
+    for program, command, *rest in commands(f"docs/{page}.md"):
+        if program == "nodulelab" and command == "run":
+            assert set(rest) <= set(STAGES)
+        elif program == "nodulelab":
+            assert parser().parse_args([command, *rest]).command == command
 
 
 def test_commands_that_need_a_cluster_or_a_host_are_at_least_accepted(finished):
