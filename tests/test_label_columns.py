@@ -122,19 +122,6 @@ def test_plain_labels_are_refused_where_the_rule_says_otherwise(tmp_path, text):
         select(cohort(tmp_path, "patient_id,label\nP1,1\nP2,0\n"), rule(text), external=True)
 
 
-@pytest.mark.parametrize(
-    ("text", "names"),
-    [
-        ("", None),
-        (WORDS, ("granuloma or benign", "adenocarcinoma or Squamous")),
-        ("column: grade, positive: [2, 3], negative: 1", ("grade 1", "grade 2 or 3")),
-        ("column: egfr", ("egfr negative", "egfr positive")),
-    ],
-)
-def test_class_names(text, names):
-    assert rule(text).class_names == names
-
-
 @pytest.mark.parametrize("text", ["positive: [a, yes], ignore: 'True'", "column: a, classes: 5", "positive: [null]"])
 def test_a_contradictory_rule_is_refused(text):
     with pytest.raises(ValidationError):

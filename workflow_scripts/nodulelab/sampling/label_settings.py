@@ -1,6 +1,5 @@
 """Which nodules a study keeps, and what gives each its class."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -46,20 +45,6 @@ class Labels(Settings):
     def has_own_words(self) -> bool:
         """Whether the study chooses its column or words, so that ratings cannot stand in for them."""
         return bool(self.column or self.positive or self.negative or self.ignore)
-
-    @property
-    def class_names(self) -> tuple[str, str] | None:
-        """The negative and the positive class in the user's words. None if the study has none."""
-        column = "" if self.column == "label" else self.column
-        if not (column or self.positive or self.negative):
-            return None
-
-        def name(words: list[str], otherwise: str) -> str:
-            bare = all(re.fullmatch(r"yes|no|.|-?\d.*", word_key(word)) for word in words)
-            prefix = column or ("label" if words else "")
-            return f"{prefix if bare else ''} {' or '.join(words) or otherwise}".strip()
-
-        return name(self.negative, "negative"), name(self.positive, "positive")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
