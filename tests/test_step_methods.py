@@ -6,11 +6,12 @@ from scipy.linalg import hadamard
 from sklearn.linear_model import ElasticNet
 
 from nodulelab.guards.errors import InputError
-from nodulelab.steps.chain import Rows, fit_chains
+from nodulelab.steps.chain import fit_chains
 from nodulelab.steps.relevance import anova_p_values, mrmr_order, rank_p_values
 from nodulelab.steps.settings import step, step_grid
 from nodulelab.steps.stability import icc
 from nodulelab.steps.statistics import explained, unit_columns
+from nodulelab.steps.training import Rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 # Shrout and Fleiss 1979, table 2: six targets and four judges. They give ICC(2,1) = 0.29.
@@ -36,7 +37,7 @@ HARMONISED = np.array(
 def fitted(given, features, labels=None, sites=None, repeats=None):
     steps, rows = [step(given)], Rows(pd.DataFrame({"site": sites}, range(len(features))), repeats)
     labels = np.arange(len(features)) % 2 if labels is None else labels
-    return next(fit_chains(steps, step_grid(steps), features, labels, rows, 0))
+    return fit_chains(steps, step_grid(steps), features, labels, rows)[0]
 
 
 def kept(*arguments, **named):

@@ -13,8 +13,9 @@ from sklearn.metrics import roc_auc_score
 
 from nodulelab.guards.errors import InputError
 from nodulelab.steps import relevance, stability
-from nodulelab.steps.chain import Chain, Rows, fit_chains, kept_table, label_free_problems
+from nodulelab.steps.chain import Chain, fit_chains, kept_table, label_free_problems
 from nodulelab.steps.settings import AnyStep, step, step_grid
+from nodulelab.steps.training import Rows
 
 COMBAT = {"step": "combat", "batch": "Site"}
 EVERY = [
@@ -40,7 +41,7 @@ def cohort(seed=0, classes=2, rows=45, width=30):
 
 def fitted(given, features, labels, rows):
     steps = [step(each) for each in given]
-    return list(fit_chains(steps, step_grid(steps), features, labels, rows, 0))
+    return fit_chains(steps, step_grid(steps), features, labels, rows)
 
 
 def test_settings_are_read_as_written_and_survive_a_dump():
@@ -143,10 +144,10 @@ def test_entries_share_their_beginnings_and_equal_their_lone_fits(monkeypatch):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given, real=real, name=name: calls.append(name) or real(*given))
     grid = step_grid(steps)[::-1]
-    together = list(fit_chains(steps, grid, *data, 0))
+    together = fit_chains(steps, grid, *data)
     assert calls == ["icc", "mrmr_order", "mrmr_order"]
     for entry, chain in zip(grid, together, strict=True):
-        assert next(fit_chains(steps, [entry], *data, 0)).kept.tolist() == chain.kept.tolist()
+        assert fit_chains(steps, [entry], *data)[0].kept.tolist() == chain.kept.tolist()
 
 
 def test_noise_scores_a_half_with_every_step():

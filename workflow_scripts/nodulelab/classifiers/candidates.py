@@ -13,8 +13,9 @@ from nodulelab.classifiers.learner import Learner
 from nodulelab.classifiers.sweeps import Sweep
 from nodulelab.classifiers.trees import fitted
 from nodulelab.sampling.splits import EXTRA
-from nodulelab.steps.chain import Chain, Rows, fit_chains
+from nodulelab.steps.chain import Chain, fit_chains
 from nodulelab.steps.settings import Step, step_grid
+from nodulelab.steps.training import Rows
 
 
 class Classifier(Protocol):
@@ -68,8 +69,7 @@ class Candidates:
         if not self.classifier.steps:
             return [None]
         rows = fitting[~self.extra[fitting]]
-        arguments = self.features[rows], self.labels[rows], self.rows.take(rows), self.seed
-        return list(fit_chains(self.classifier.steps, grid, *arguments))
+        return fit_chains(self.classifier.steps, grid, self.features[rows], self.labels[rows], self.rows.take(rows))
 
     def _through(self, chain: Chain | None, rows: np.ndarray) -> np.ndarray:
         return chain.transform(self.features[rows], self.rows.columns.iloc[rows]) if chain else self.features[rows]

@@ -14,7 +14,7 @@ from nodulelab.classifiers.settings import INNER_FOLDS
 from nodulelab.imaging.crops import ORIGINAL
 from nodulelab.sampling.scores import auc, calibrated_loss, raw_table
 from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION, assign_folds, most_nodules
-from nodulelab.steps.chain import Rows
+from nodulelab.steps.training import Rows
 
 CURVE_ROWS = 1000
 # The raw score of a class that a fit never saw: like the logarithm of no chance at all.

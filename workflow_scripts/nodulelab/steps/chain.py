@@ -1,6 +1,6 @@
 """Fits a model's steps in order, and applies them to new rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -12,8 +12,6 @@ from nodulelab.methods import code
 from nodulelab.steps.combat import Adjustment
 from nodulelab.steps.settings import Step, per_step, step_grid
 from nodulelab.steps.training import Rows, Training
-
-__all__ = ["Chain", "Rows", "fit_chains", "kept_table", "label_free_problems"]
 
 FORMAT = 1
 
@@ -69,20 +67,15 @@ def _absent_columns(steps: Sequence[Step], rows: Rows) -> list[str]:
 
 
 def fit_chains(
-    steps: Sequence[Step],
-    grid: Sequence[Mapping[str, Any]],
-    features: np.ndarray,
-    labels: np.ndarray,
-    rows: Rows,
-    seed: int,
-) -> Iterator[Chain]:
+    steps: Sequence[Step], grid: Sequence[Mapping[str, Any]], features: np.ndarray, labels: np.ndarray, rows: Rows
+) -> list[Chain]:
     """A chain for each of some entries of `step_grid`, from training rows that are imputed and standardised.
 
     Entries that begin alike share those fits. An entry's chain is the same whichever others are fitted with it.
     """
     stop_on(_absent_columns(steps, rows))
     settings = [per_step(steps, entry) for entry in grid]
-    everything = Training(features, np.asarray(labels), rows, np.arange(features.shape[1]), seed)
+    everything = Training(features, np.asarray(labels), rows, np.arange(features.shape[1]))
     # Each chain so far, with the places in the grid that share it.
     branches = [(Chain(everything.kept), list(range(len(grid))))] if grid else []
     for depth, step in enumerate(steps):
@@ -96,7 +89,7 @@ def fit_chains(
             grown += [(_extended(chain, fit), group) for fit, group in zip(fits, groups.values(), strict=True)]
         branches = grown
     chains = {place: chain for chain, places in branches for place in places}
-    return (chains[place] for place in range(len(grid)))
+    return [chains[place] for place in range(len(grid))]
 
 
 def label_free_problems(steps: Sequence[Step], features: np.ndarray, rows: Rows) -> list[str]:
@@ -108,7 +101,7 @@ def label_free_problems(steps: Sequence[Step], features: np.ndarray, rows: Rows)
         label_free = [step for step in steps if not step.uses_labels]
         for entry in step_grid(label_free):
             try:
-                fit_chains(label_free, [entry], features, np.zeros(len(features), int), rows, seed=0)
+                fit_chains(label_free, [entry], features, np.zeros(len(features), int), rows)
             except InputError as error:
                 problems.append(str(error))
     return list(dict.fromkeys(problems))

@@ -35,4 +35,3 @@ class Training:
     labels: np.ndarray
     rows: Rows
     kept: np.ndarray
-    seed: int
