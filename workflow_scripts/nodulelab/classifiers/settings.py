@@ -1,14 +1,13 @@
 """The classifiers, each with its grid of settings and its traits."""
 
 from collections.abc import Callable, Mapping
-from itertools import product
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from nodulelab.methods import code
 from nodulelab.methods.method import Method, UsersMethod, one_of
-from nodulelab.methods.settings import Count, Positive, Settings, plain
+from nodulelab.methods.settings import Count, Distinct, Positive, Settings, grid_of, plain
 from nodulelab.steps.settings import AnyStep
 
 # The name of the fit on all development patients, beside the folds' names.
@@ -33,7 +32,7 @@ class Classifier(Method):
     classifier: str
     """One of those below, whose settings keep scikit-learn's names; or any estimator,
     as `package.Class` or `mine.py:Class`."""
-    features: Annotated[list[str], Field(min_length=1), AfterValidator(lambda names: list(dict.fromkeys(names)))]
+    features: Annotated[list[str], Field(min_length=1), Distinct]
     """Feature sets, networks, or `size`."""
     steps: list[AnyStep] = []
     """What is fitted before the classifier, in order; see [steps](steps.md)."""
@@ -58,8 +57,7 @@ class Classifier(Method):
         return plain(self.arguments(beyond=Classifier))
 
     def grid(self) -> list[dict[str, Any]]:
-        searched = dict(sorted(self.searched().items()))
-        return [dict(zip(searched, values, strict=True)) for values in product(*searched.values())]
+        return grid_of(self.searched())
 
     def build(self, settings: Mapping[str, Any], seed: int, rows: int) -> Any:
         """An unfitted estimator with one setting of the grid, for so many training rows."""

@@ -11,7 +11,7 @@ from nodulelab.features.parameters import read_parameters
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods import code
 from nodulelab.methods.method import Method, UsersMethod, one_of
-from nodulelab.methods.settings import Count, Settings
+from nodulelab.methods.settings import Count, Distinct, Settings
 
 RadiomicClass = Literal["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]
 # Beyond this many sigmas, tissue changes a LoG image by less than a thousandth of a HU.
@@ -19,7 +19,6 @@ LOG_REACH = 10
 WAVELET_REACH_PX = 3
 # The settings whose place a parameter file takes.
 IN_PARAMETERS = ("classes", "bin_width_hu", "bin_count", "filters", "log_sigmas_mm")
-Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 
 
 class FeatureSet(Method):

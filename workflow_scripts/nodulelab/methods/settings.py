@@ -1,11 +1,12 @@
 """The base of all typed settings, which takes values as people write them in YAML."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from nodulelab.guards.errors import suggestion
 
@@ -13,6 +14,7 @@ Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 
 
 def forms(annotation: Any) -> list[Any]:
@@ -54,6 +56,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+
+
+def grid_of(searched: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every combination of the values, in an order that does not depend on how the keys were written."""
+    keys = sorted(searched)
+    return [dict(zip(keys, values, strict=True)) for values in product(*(searched[key] for key in keys))]
 
 
 class Settings(BaseModel):

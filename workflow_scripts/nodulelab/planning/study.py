@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from nodulelab.classifiers.settings import AnyClassifier, Classifier, Tuning
 from nodulelab.evaluation.settings import BASELINES, SIZE, Evaluation
@@ -10,7 +10,7 @@ from nodulelab.features.clinical_settings import AnyScore, ExistingScore, Score
 from nodulelab.features.settings import AnyFeatureSet, FeatureSet, ImageFeatures, TableFeatures
 from nodulelab.imaging.settings import Crop, ImageMethod, Range, Region
 from nodulelab.methods.method import Method
-from nodulelab.methods.settings import Seed, Settings, Share
+from nodulelab.methods.settings import Distinct, Seed, Settings, Share
 from nodulelab.networks.settings import AnyArchitecture, Architecture, Training
 from nodulelab.reporting.settings import Report
 from nodulelab.sampling.label_settings import Keep, Labels
@@ -61,7 +61,7 @@ class Study(Settings):
     """Networks, by name. Each is a model, and a feature set. A list of values is a sweep."""
     models: dict[Name, AnyClassifier] = {}
     """Classifiers of feature sets, by name. Lists of values are searched."""
-    stacks: dict[Name, Annotated[list[str], AfterValidator(lambda names: list(dict.fromkeys(names)))]] = {}
+    stacks: dict[Name, Annotated[list[str], Distinct]] = {}
     """Weighted sums of networks and models, by name. A member for which the cohort lacks masks or sizes is left out."""
     scores: dict[Name, AnyScore] = {}
     """Existing scores, by name, which are evaluated unchanged beside the models."""

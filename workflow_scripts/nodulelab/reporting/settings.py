@@ -2,12 +2,8 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator
-
-from nodulelab.methods.settings import Settings, Share
+from nodulelab.methods.settings import Distinct, Settings, Share
 from nodulelab.sampling.label_settings import Column, Word
-
-Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 
 
 class Report(Settings):

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nodulelab.cohorts.names import column_name
 from nodulelab.features.clinical_settings import AnyScore
-from nodulelab.methods.settings import Settings, Share
+from nodulelab.methods.settings import Distinct, Settings, Share
 from nodulelab.sampling.folds import Fold
 from nodulelab.sampling.label_settings import Keep, Labels
 
@@ -74,7 +74,7 @@ class Split(Settings):
 class Balance(Settings):
     downsample: bool = False
     """Sample the larger classes down to the smallest."""
-    copies: Annotated[list[Copy], AfterValidator(lambda names: list(dict.fromkeys(names)))] = []
+    copies: Annotated[list[Copy], Distinct] = []
     """Copies to add."""
     copies_of: Literal["all", "positives"] = "all"
     """Which nodules get them."""

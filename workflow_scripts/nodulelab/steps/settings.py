@@ -9,9 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 from nodulelab.cohorts.names import column_name
 from nodulelab.guards.errors import suggestion
 from nodulelab.methods.method import Method, one_of
-from nodulelab.methods.settings import Count, Share, plain
+from nodulelab.methods.settings import Count, Distinct, Share, grid_of, plain
 
-Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 Counts = Annotated[list[Count], Field(min_length=1), Distinct]
 Shares = Annotated[list[Share], Field(min_length=1), Distinct]
 DEFAULT_KEEP = 10
@@ -43,8 +42,7 @@ class Step(Method):
         return plain({key: value for key, value in self.arguments(beyond=Step).items() if isinstance(value, list)})
 
     def grid(self) -> list[dict[str, Any]]:
-        searched = dict(sorted(self.searched().items()))
-        return [dict(zip(searched, values, strict=True)) for values in product(*searched.values())]
+        return grid_of(self.searched())
 
 
 class Stability(Step):
