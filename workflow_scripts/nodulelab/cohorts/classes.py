@@ -9,8 +9,14 @@ from nodulelab.cohorts.words import word_key
 MOST_WORDS = 12
 
 
+def consensus(ratings: pd.Series, statistic: str = "mean") -> pd.Series:
+    """The readers' mean or median, NaN without ratings."""
+    combine = getattr(np, statistic)
+    return ratings.map(lambda given: combine(given) if len(given) else np.nan).astype(float)
+
+
 def class_names(table: pd.DataFrame) -> pd.Series:
-    mean = table["ratings"].map(lambda ratings: np.mean(ratings) if len(ratings) else np.nan).astype(float)
+    mean = consensus(table["ratings"])
     rated = np.floor(mean + 0.5).map("rated {:.0f}".format).where(mean.notna(), "unlabelled")
     if "label_text" in table:
         words = table["label_text"].astype(object).map(word_key, na_action="ignore").astype(object)

@@ -16,7 +16,7 @@ from nodulelab.drafting.survey import Found, Survey, survey
 from nodulelab.guards.errors import InputError, UnusableError, counted
 from nodulelab.imaging.images import open_image
 from nodulelab.imaging.mask_files import open_segments
-from nodulelab.imaging.readers import MOST_READERS, laid_together
+from nodulelab.imaging.readers import MOST_READERS, overlap
 from nodulelab.imaging.scans import Mask
 from nodulelab.imaging.segments import Segment
 from nodulelab.imaging.volume_files import is_volume
@@ -57,13 +57,6 @@ def _outlines(path: Path) -> list[tuple[Outline, Segment | None]]:
     return [(Outline(path, _label(each, segments)), each) for each in chosen] or [(undecided, None)]
 
 
-def _overlap(one: Mask | None, other: Mask | None) -> bool:
-    if one is None or other is None:
-        return False
-    first, second = laid_together([one, other])[1]
-    return bool(((first > 0) & (second > 0)).any())
-
-
 def _nodules(scan: Found, masks: list[Path]) -> list[list[Outline]]:
     """Outlines that overlap are readers of one nodule."""
     outlines = [each for path in masks for each in _outlines(path)]
@@ -79,7 +72,8 @@ def _nodules(scan: Found, masks: list[Path]) -> list[list[Outline]]:
             continue  # The run says what is wrong with it.
     nodules: list[list[Outline]] = []
     for outline, mask in drawn.items():
-        touched = [each for each in nodules if any(_overlap(mask, drawn[other]) for other in each)]
+        overlapping = {other for other, theirs in drawn.items() if mask and theirs and overlap(mask, theirs)}
+        touched = [each for each in nodules if overlapping.intersection(each)]
         nodules = [each for each in nodules if each not in touched] + [[*(o for t in touched for o in t), outline]]
     return sorted(nodules, key=lambda each: list(drawn).index(each[0]))
 

@@ -31,7 +31,7 @@ def from_bits(bits: np.ndarray, start: np.ndarray) -> Mask:
     return Mask(mask.start, mask.votes, bits[tuple(map(slice, low, low + mask.votes.shape))].astype(np.uint16))
 
 
-def _overlap(one: Mask, other: Mask) -> bool:
+def overlap(one: Mask, other: Mask) -> bool:
     low = np.maximum(one.start, other.start)
     high = np.minimum(one.start + one.votes.shape, other.start + other.votes.shape)
     if (low >= high).any():
@@ -44,7 +44,7 @@ def _overlapping(masks: Mapping[int, Mask], first: int) -> list[int]:
     """The readers whose masks overlap that of `first`, if only through a third."""
     found = [first]
     for reader in found:
-        found += [other for other in masks if other not in found and _overlap(masks[reader], masks[other])]
+        found += [other for other in masks if other not in found and overlap(masks[reader], masks[other])]
     return sorted(found)
 
 

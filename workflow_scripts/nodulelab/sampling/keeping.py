@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from nodulelab.cohorts.cells import as_numbers
+from nodulelab.cohorts.classes import consensus
 from nodulelab.cohorts.decimals import MISSING
 from nodulelab.cohorts.words import as_word, word_key
 from nodulelab.guards.errors import InputError, stop_on, suggestion
@@ -21,7 +22,7 @@ def written(nodules: pd.DataFrame, column: str) -> pd.Series:
     if column == "label" and "label_text" in nodules and nodules["label_text"].notna().any():
         return nodules["label_text"]
     if column == "ratings":
-        return nodules[column].map(lambda given: np.mean(given) if len(given) else np.nan).astype(float)
+        return consensus(nodules[column])
     return nodules[column]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from nodulelab.cohorts.classes import consensus
 from nodulelab.cohorts.decimals import MISSING
 from nodulelab.cohorts.words import NEGATIVE, POSITIVE, as_word
 from nodulelab.guards.errors import InputError, bullets
@@ -11,12 +12,6 @@ from nodulelab.sampling.keeping import cell_keys, keep_reasons, listed_keys, no_
 from nodulelab.sampling.label_settings import Keep, Labels
 
 SIZE_KNOWN_FOR = 0.9
-
-
-def consensus(ratings: pd.Series, statistic: str) -> pd.Series:
-    """The readers' mean or median, NaN without ratings."""
-    combine = getattr(np, statistic)
-    return ratings.map(lambda given: combine(given) if len(given) else np.nan).astype(float)
 
 
 def rated_labels(ratings: pd.Series, rule: Labels) -> tuple[pd.Series, pd.Series]:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from nodulelab.guards.errors import InputError, stop_on, suggestion
+from nodulelab.guards.errors import InputError, counted, stop_on, suggestion
 from nodulelab.sampling.dates import read_dates
 from nodulelab.sampling.settings import Split
 from nodulelab.sampling.splits import TEST, TRAIN, VALIDATION
@@ -50,19 +50,15 @@ def _homes(patients: pd.Series, parts: pd.Series, split: Split) -> pd.Series:
 
 def _one_class_problems(taken: pd.DataFrame, split: Split) -> list[str]:
     counts = pd.crosstab(taken["part"], taken["label"].astype(int))
-    if split.scheme != "by_column":
+    if split.scheme == "by_column":
+        if len(counts) < 2:
+            return [f"The column '{split.column}' has only one value, so there is none to leave out."]
+        what = f"The nodules with {split.column} = '{{}}'"
+        remedy = "Merge that value with another, or leave it out with 'keep'"
+    else:
         counts = counts.reindex(counts.index.union([TRAIN, TEST]), fill_value=0)
-    elif len(counts) < 2:
-        return [f"The column '{split.column}' has only one value, so there is none to leave out."]
-    what, remedy = (
-        f"The nodules with {split.column} = '{{}}'",
-        "Merge that value with another, or leave it out with 'keep'",
-    )
-    if split.scheme != "by_column":
-        what, remedy = (
-            "The {} part's nodules",
-            "Move the cut-off" if split.cutoff else f"Check the column '{split.column}'",
-        )
+        what = "The {} part's nodules"
+        remedy = "Move the cut-off" if split.cutoff else f"Check the column '{split.column}'"
     return [
         f"{what.format(part)} lack a class: by class, there are {row.to_dict()}. {remedy}."
         for part, row in counts.iterrows()
@@ -80,8 +76,7 @@ def with_parts(selection: pd.DataFrame, split: Split) -> pd.DataFrame:
     taken = selection[selection["reason"].isna()]
     parts = _parts(taken, split, split.column)
     straddles = parts.notna() & (parts != _homes(taken["patient_id"], parts, split))
-    count = taken["patient_id"][straddles].nunique()
-    patients = f"{count:,} patient{'s' * (count != 1)}"
+    patients = counted(taken["patient_id"][straddles].nunique(), "patient")
     reasons = selection["reason"].astype(object)
     reasons[parts.index[parts.isna()]] = f"no {split.column}"
     reasons[parts.index[straddles]] = f"patient stays in another part of the split ({patients})"
