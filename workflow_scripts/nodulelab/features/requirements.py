@@ -1,7 +1,7 @@
 """Checks, before anything trains, that a cohort has what a study needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import pandas as pd
@@ -31,7 +31,7 @@ class Table:
 
     nodules: pd.DataFrame
     own_columns: Sequence[str] = ()
-    unreadable: Mapping[str, str] | None = None
+    unreadable: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, files: CohortFiles, withheld: Sequence[str]) -> Self:
@@ -49,7 +49,7 @@ def _is_free_text(values: pd.Series) -> bool:
 
 def usable_columns(table: Table) -> list[str]:
     """What a study of all columns takes: no notes, names or dates. Numbers with a stray word stay, to be refused."""
-    nodules, unreadable = table.nodules, table.unreadable or {}
+    nodules, unreadable = table.nodules, table.unreadable
     return [
         name
         for name in table.own_columns
@@ -122,9 +122,9 @@ def _known_patients(nodules: pd.DataFrame, builtins: Sequence[str]) -> list[str]
     ] * bool(len(known))
 
 
-def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, str] | None) -> list[str]:
+def _unmet_needs(nodules: pd.DataFrame, needs: Needs, unreadable: Mapping[str, str]) -> list[str]:
     """`nodules` are those that the study takes, with its labels."""
-    problems = _column_problems(nodules, needs.columns, unreadable or {})
+    problems = _column_problems(nodules, needs.columns, unreadable)
     problems += [_no_column(nodules, name) for name in needs.batches if name not in nodules]
     problems += [problem for name, score in needs.scores.items() for problem in _score_problems(nodules, name, score)]
     problems += _known_patients(nodules, needs.builtins) if needs.builtins else []

@@ -1,7 +1,7 @@
 """A method is a network, feature set or classifier: its settings, and what it declares about itself."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeVar, cast, get_args
+from typing import Any, ClassVar, cast, get_args
 
 from pydantic import ConfigDict
 
@@ -82,9 +82,6 @@ class UsersMethod(Method):
     @property
     def runs_users_code(self) -> bool:
         return True
-
-
-Family = TypeVar("Family", bound=Method)
 
 
 def class_for[Family: Method](given: Mapping[str, Any], family: Sequence[type[Family]]) -> type[Family]:

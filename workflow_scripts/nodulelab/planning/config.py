@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, product
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
@@ -20,7 +20,6 @@ from nodulelab.planning.presets import SECTIONS, Written, merged, with_preset
 from nodulelab.planning.study import FolderName, Shared, Study
 
 MOST_VARIANTS = 200
-Result = TypeVar("Result")
 
 
 def _entries(given: Any) -> Any:
@@ -38,7 +37,7 @@ class Config(Settings):
 
 
 class _Problems(list[str]):
-    def attempt(self, where: str, validate: Callable[[Any], Result], given: Any) -> Result | None:
+    def attempt[Result](self, where: str, validate: Callable[[Any], Result], given: Any) -> Result | None:
         try:
             return validate(given)
         except ValidationError as error:

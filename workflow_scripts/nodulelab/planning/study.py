@@ -130,16 +130,16 @@ class Study(Settings):
 
     @property
     def evaluation(self) -> Evaluation:
-        unscaled = [name for name, score in self.scores.items() if not score.is_probability]
-        shared: dict[str, object] = {
-            "positive_share": self.positive_share,
-            "seed": self.seed,
-            "leaks": self.split.leaks,
-        }
-        sensitivities = self.report.sensitivities if self.labels.classes == 2 else []
-        sites = [self.split.column] * (self.split.scheme == "by_column")
-        shared |= {"subgroups": list(dict.fromkeys([*sites, *self.report.subgroups])), "sensitivities": sensitivities}
-        return Evaluation.model_validate(shared | {"fixed": list(self.scores), "unscaled": unscaled})
+        sites = [self.split.column] if self.split.column and self.split.scheme == "by_column" else []
+        return Evaluation(
+            positive_share=self.positive_share,
+            seed=self.seed,
+            leaks=self.split.leaks,
+            fixed=list(self.scores),
+            unscaled=[name for name, score in self.scores.items() if not score.is_probability],
+            subgroups=list(dict.fromkeys([*sites, *self.report.subgroups])),
+            sensitivities=self.report.sensitivities if self.labels.classes == 2 else [],
+        )
 
     @property
     def needs_validation(self) -> bool:
