@@ -54,11 +54,12 @@ def best_pattern(files: Sequence[Path], columns: Mapping[str, pd.Series], home: 
     for _, row in table.iloc[:: 1 + len(table) // SAMPLED_ROWS].iterrows():
         votes.update(list(_patterns(row.dropna().to_dict(), ids, texts)))
 
-    def merit(pattern: str) -> tuple[int, int, int, int]:
+    def files_reached(pattern: str) -> tuple[int, int, int, int]:
+        """Then, to break ties: more rows, fewer headings, a deeper path."""
         paths = paths_of(pattern, columns, home)
         there = paths[paths.map(os.path.exists).astype(bool)]
         return there.nunique(), len(there), -len(set(pattern_parts(pattern)[1::2])), pattern.count("/")
 
-    best = max((pattern for pattern, _ in votes.most_common(MOST_TRIED)), key=merit, default=None)
+    best = max((pattern for pattern, _ in votes.most_common(MOST_TRIED)), key=files_reached, default=None)
     # One file whose name happens to hold one cell is no pattern.
-    return best if best and merit(best)[0] >= min(2, len(texts)) else None
+    return best if best and files_reached(best)[0] >= min(2, len(texts)) else None

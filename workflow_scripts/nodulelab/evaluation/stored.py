@@ -7,7 +7,7 @@ from nodulelab.evaluation.outcomes import Outcomes, Scored, Unscored, by_fold
 from nodulelab.evaluation.settings import ACQUISITION, SIZE
 from nodulelab.evaluation.stacking import stack_folds
 from nodulelab.guards.errors import InputError
-from nodulelab.networks.outcome import Outcome, best_variant
+from nodulelab.networks.outcome import SCORES, Outcome, best_variant
 from nodulelab.planning.study import Study
 from nodulelab.sampling.folds import Fold
 from nodulelab.storage.layout import StudyFiles
@@ -20,7 +20,7 @@ def _network(study: Study, files: StudyFiles, variants: list[str], fold: Fold) -
     folders = {name: files.network(study.trained_as(name), fold) for name in variants}
     outcomes = {name: Outcome.read(folder) for name, folder in folders.items()}
     if name := best_variant(outcomes):
-        return Scored(pd.read_parquet(folders[name] / "scores.parquet"), {"variant": name})
+        return Scored(pd.read_parquet(folders[name] / SCORES), {"variant": name})
     return Unscored(f"it diverged in fold {fold.name}: {outcomes[variants[0]].diverged}")
 
 

@@ -70,7 +70,7 @@ def _laid_over(base: Written, layer: Written) -> Written:
         base = base | {"split": _without(base.get("split", {}), {"repeats": 1})}
     study = merged(base, layer)
     # What named an entry that this layer removes goes with it.
-    for section in SECTIONS[1:4]:
+    for section in ("networks", "models", "stacks"):
         for name in [name for name, entry in _mapping(layer.get(section)).items() if entry is None]:
             if study.get("primary") == name and "primary" not in layer:
                 study["primary"] = None

@@ -26,7 +26,8 @@ def _shown(test: TestSet) -> list[str]:
     """The leading model, its reference, networks and the best of the others; then the baselines."""
     results = test.results
     scored, networks = results.choices["models"], results.study.networks
-    others = [name for name in test.metrics if "-" not in name and name not in BASELINES]
+    swept = results.study.variants.keys() - networks.keys()
+    others = [name for name in test.metrics if name not in swept and name not in BASELINES]
     others.sort(key=lambda name: (name not in test.compared, name not in networks, -scored[name]["validation_auc"]))
     first = list(dict.fromkeys([test.leader, *others]))[:MOST_CURVES]
     return list(dict.fromkeys([*first, *(name for name in BASELINES if name in test.metrics)]))
