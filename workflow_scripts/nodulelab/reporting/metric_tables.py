@@ -15,8 +15,8 @@ from nodulelab.evaluation.matching import CALIPER
 from nodulelab.evaluation.settings import BASELINES, SIZE
 from nodulelab.evaluation.subgroups import LABEL_RULE, LEAST_PER_CLASS, groups
 from nodulelab.reporting.document import Table, printable
-from nodulelab.reporting.pages import number, p_value
-from nodulelab.reporting.phrases import UNDEFINED, capital, cell, mean_count, percent
+from nodulelab.reporting.pages import number
+from nodulelab.reporting.phrases import UNDEFINED, capital, cell, mean_count, p_value, percent
 from nodulelab.reporting.results import Results
 from nodulelab.storage.files import read_json
 

@@ -12,10 +12,6 @@ def number(value: float, digits: int = 3, sign: str = "") -> str:
     return f"{value:{sign}z.{digits}f}".replace("-", "\u2212") if math.isfinite(value) else "n/a"
 
 
-def p_value(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
-
-
 def data_uri(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
@@ -28,5 +24,5 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "p_value": p_value, "count": "{:,}".format}
+    environment.filters |= {"number": number, "count": "{:,}".format}
     return environment.get_template(template).render(**values)

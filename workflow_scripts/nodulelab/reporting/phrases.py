@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nodulelab.reporting.pages import number, p_value
+from nodulelab.reporting.pages import number
 
 UNDEFINED, MINUS, DASH = "undefined", "\u2212", "\u2013"
 
@@ -40,6 +40,10 @@ def percent(share: float) -> str:
 def mean_count(count: float) -> str:
     """A count, which over repeats need not be whole."""
     return f"{count:,.1f}".removesuffix(".0")
+
+
+def p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def p_equals(value: float) -> str:
