@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from builders import ROOT, launch, save_patches, small_study, snakemake
 
@@ -20,6 +21,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = [name for name in ("finished", "undisturbed") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """As in the jobs. On small tables further threads only spin, and take the other worker's core."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="session")
