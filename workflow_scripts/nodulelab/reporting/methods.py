@@ -229,9 +229,10 @@ def _leader(results: Results) -> str:
     if results.model == results.study.primary:
         return f"The study's configuration named {name} as primary."
     if results.model == CHOSEN:
+        why = "The primary model could not be scored" if results.study.primary else "No primary model was set"
         return (
-            "No primary model was set: each fold was scored by the candidate with the highest AUC on its held-out "
-            "non-test patients, and these scores lead the results."
+            f"{why}: each fold was scored by the candidate with the highest AUC on its held-out non-test patients, "
+            "and these scores lead the results."
         )
     return f"As the only candidate, {name} leads the results."
 
