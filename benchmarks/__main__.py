@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.dicom_study import dicom_study
 from benchmarks.first_minute import first_minute
+from benchmarks.growth import growth
 from benchmarks.hospital import hospital
 from benchmarks.learning import sweep, training
 from benchmarks.outlines import outlines
@@ -22,7 +23,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(hospital, dicom_study, quality, radiomics, papers, training, stages, sweep, presets, scale, planning),
-        *(first_minute, outlines, transfer),
+        *(growth, first_minute, outlines, transfer),
     )
 }
 

@@ -74,11 +74,16 @@ def configure(folder: Path, cohort: Mapping[str, Any], *studies: Mapping[str, An
     return folder
 
 
-def jobs(folder: Path, stage: str = "") -> list[tuple[float, float]]:
-    """Each job's own seconds, which begin after its imports, and its megabytes."""
+def jobs(folder: Path, stage: str = "") -> list[Spent]:
+    """What each job took for its own work, which begins after its imports."""
     logs = (path.read_text() for path in (folder / "results/logs" / stage).rglob("*.log"))
-    found = (re.search(r"Done in ([\d.]+) s, with at most (\d+) MB", text) for text in logs)
-    return [(float(match[1]), float(match[2])) for match in found if match]
+    found = (re.search(r"Done in ([\d.]+) s, with at most (\d+) MB and ([\d.]+) s", text) for text in logs)
+    return [Spent(float(match[1]), float(match[3]), float(match[2])) for match in found if match]
+
+
+def start_up(folder: Path, run: Spent) -> str:
+    """The share of a first run's processor time that lay outside the jobs' own work."""
+    return f"{1 - sum(job.processor_s for job in jobs(folder)) / run.processor_s:.0%}"
 
 
 def with_interval(table: pd.DataFrame, statistic: Callable[[pd.DataFrame], float], form: str = ".3f") -> str:

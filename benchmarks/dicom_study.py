@@ -1,5 +1,6 @@
 """A radiomics study from DICOM to the report, against a tuned script. The series are simulated around real nodules."""
 
+import shutil
 import struct
 import sys
 from pathlib import Path
@@ -11,9 +12,12 @@ import SimpleITK as sitk
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from benchmarks.common import INTERFACES, ROOT, configure, execute, header, row, unpack
+from benchmarks.common import INTERFACES, ROOT, configure, execute, header, jobs, row, start_up, unpack
 
 SLICES, SIDE, AIR_HU = 120, 512, -1024
+PATIENTS, ADDED = 150, 10
+STUDY: dict[str, Any] = {"name": "s", "preset": "radiomics_filtered"}
+IMAGE_STAGES = ("cohort", "quality", "crop", "texture")
 PIXEL_DATA = struct.pack("<HH2s2xI", 0x7FE0, 0x0010, b"OW", 2 * SIDE * SIDE)
 
 
@@ -59,33 +63,64 @@ def write_patient(stack: Path, outline: Path, folder: Path) -> None:
     sitk.WriteImage(mask, folder.with_suffix(".nii.gz"))
 
 
-def dicom_study(data: Path, scratch: Path, patients: int = 150) -> None:
-    """Each patient has one nodule, and half of the nodules were rated suspicious."""
+def _cohort(data: Path, scratch: Path) -> pd.DataFrame:
+    """Each patient has one nodule and a made-up age. Half of the nodules were rated suspicious."""
     stacks = unpack(data / "lidc-stacks.tar.xz", scratch) / "lidc-stacks"
     nodules = pd.read_csv(stacks / "nodules.csv", dtype={"ratings": str}).query("diameter_mm >= 6")
     ratings = nodules["ratings"].map(lambda cell: np.mean(list(map(int, cell.split()))))
     nodules = nodules.assign(label=(ratings > 3).astype(int))[ratings != 3].sample(frac=1, random_state=0)
-    drawn = nodules.drop_duplicates("patient_id").groupby("label").head(patients // 2)
+    nodules = nodules.drop_duplicates("patient_id")
+    rank = nodules.groupby("label").cumcount()
+    drawn = pd.concat(
+        [nodules[rank < PATIENTS / 2], nodules[rank.between(PATIENTS / 2, (PATIENTS + ADDED) / 2, "left")]]
+    )
     names = [f"p{number}" for number in range(len(drawn))]
     for name, image, mask in zip(names, drawn["image"], drawn["mask"], strict=True):
         write_patient(stacks / image, stacks / mask, scratch / "scans" / name)
     table = pd.DataFrame({"nodule_id": names, "patient_id": names, "label": drawn["label"].to_numpy()})
     table["image"] = f"{scratch}/scans/" + table["patient_id"]
-    table.assign(mask=table["image"] + ".nii.gz").to_csv(sheet := scratch / "nodules.csv", index=False)
+    return table.assign(mask=table["image"] + ".nii.gz", age=np.random.default_rng(0).integers(45, 85, len(table)))
 
-    study = configure(
-        scratch / "study", {"format": "table", "path": sheet}, {"name": "s", "preset": "radiomics_filtered"}
-    )
+
+def _edits(table: pd.DataFrame, sheet: Path, folder: Path) -> None:
+    """A week's changes, one after the other."""
+    clinical = {
+        "features": {"clinical": {"kind": "columns", "columns": ["age"]}},
+        "models": {"clinical": {"classifier": "logistic", "features": ["clinical"]}},
+    }
+    corrected = table.assign(age=table["age"].mask(table.index == 0, 99))
+    header("Edit", "To the new report", "Of which reading, cropping and measuring")
+    for name, rows, more in (
+        ("A cell corrected that no model uses", corrected[:PATIENTS], {}),
+        ("A model of that column added", corrected[:PATIENTS], clinical),
+        ("A cell corrected that this model uses", table[:PATIENTS], clinical),
+        (f"{ADDED} scans added, so that every model is fitted again", table, clinical),
+    ):
+        if rows.to_csv(index=False) != sheet.read_text():
+            rows.to_csv(sheet, index=False)
+        shutil.rmtree(folder / "results/logs")
+        spent = execute(configure(folder, {"format": "table", "path": sheet}, STUDY | more), *INTERFACES["nodulelab"])
+        on_images = sum(job.processor_s for stage in IMAGE_STAGES for job in jobs(folder, stage))
+        row(name, f"{spent.wall_s:.0f} s", f"{on_images:.1f} s of processor time")
+
+
+def dicom_study(data: Path, scratch: Path) -> None:
+    table, sheet = _cohort(data, scratch), scratch / "nodules.csv"
+    table[:PATIENTS].to_csv(sheet, index=False)
+    study = configure(scratch / "study", {"format": "table", "path": sheet}, STUDY)
     ours, results = execute(study, *INTERFACES["nodulelab"]), study / "results/studies/s"
     script = ("-m", "benchmarks.baseline.radiomics_study", sheet, results / "samples.parquet", scratch)
     theirs = execute(ROOT, sys.executable, *script)
 
-    header(f"{len(table)} patients", "Tuned script", "nodulelab", "Ratio")
+    header(f"{PATIENTS} patients", "Tuned script", "nodulelab", "Ratio")
     for name, spent in (
         ("Time", (theirs.wall_s, ours.wall_s)),
         ("Processor time", (theirs.processor_s, ours.processor_s)),
     ):
         row(name, *(f"{each:.0f} s" for each in spent), f"{spent[0] / spent[1]:.1f}")
-    print(
-        "\nThe script's AUCs:", (scratch / "results.csv").read_text(), (results / "headline.txt").read_text(), sep="\n"
-    )
+    print("\nThe script's AUCs:", (scratch / "results.csv").read_text(), (results / "headline.txt").read_text())
+    stages = {
+        path.name: sum(job.processor_s for job in jobs(study, path.name)) for path in study.glob("results/logs/*")
+    }
+    print("Start-up:", start_up(study, ours), *(f"{name} {seconds:.1f} s" for name, seconds in sorted(stages.items())))
+    _edits(table, sheet, study)

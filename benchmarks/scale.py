@@ -55,7 +55,7 @@ def scale(data: Path, scratch: Path) -> None:
         folder = configure(scratch / f"run-{scans}", cohort, study)
         for stage in ("cohort", "crop", "texture"):
             wall_s = execute(folder, *INTERFACES["nodulelab"], stage).wall_s
-            largest = max(megabytes for _, megabytes in jobs(folder, stage))
+            largest = max(job.megabytes for job in jobs(folder, stage))
             cells.setdefault(f"`{stage}`", []).append(f"{wall_s:.0f} s, {largest / 1024:.1f} GB")
         model = trained / "results/studies/s/models/joined"
         spent = execute(folder, HOST / "nodulelab", "predict", model, scratch / "all.csv")

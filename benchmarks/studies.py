@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import HOST, INTERFACES, ROOT, configure, execute, header, jobs, ratio, row, unpack
+from benchmarks.common import HOST, INTERFACES, ROOT, configure, execute, header, jobs, ratio, row, start_up, unpack
 from nodulelab.storage.files import read_json
 
 PAPERS = {
@@ -33,15 +32,14 @@ def run_study(folder: Path, cohort: Path, study: Mapping[str, Any], interface: s
     """The wall time, and cells for the share of start-up, the largest job and a second run."""
     configure(folder, {"format": "patches" if cohort.is_dir() else "table", "path": cohort}, {"name": "s", **study})
     spent = execute(folder, *INTERFACES[interface])
-    seconds, megabytes = np.array(jobs(folder)).T
     again = " / ".join(f"{execute(folder, *command).wall_s:.1f}" for command in INTERFACES.values())
-    cells = [f"{1 - seconds.sum() / spent.processor_s:.0%}", f"{megabytes.max() / 1024:.1f} GB", f"{again} s"]
+    cells = [start_up(folder, spent), f"{max(job.megabytes for job in jobs(folder)) / 1024:.1f} GB", f"{again} s"]
     return spent.wall_s, cells
 
 
 def papers(data: Path, scratch: Path) -> None:
     header(
-        "Study", "Baseline", "nodulelab", "Ratio", "AUC, baseline / ours", "Start-up", "Largest job", "Nothing to do"
+        "Study", "Tuned script", "nodulelab", "Ratio", "AUC, script / ours", "Start-up", "Largest job", "Nothing to do"
     )
     for interface, (name, (patches, models)) in zip(INTERFACES, PAPERS.items(), strict=True):
         # Paper B's further repeats are the same work again, and would cost the baseline half an hour.

@@ -22,11 +22,12 @@ dependencies:
       - joblib==1.6.*
       - simpleitk==2.6.*
       - pydicom==3.0.*
-      - highdicom==0.28.2
+      - pyjpegls==1.5.*
       - pylibjpeg==2.1.0
       - pylibjpeg-libjpeg==2.5.0
       - pylibjpeg-openjpeg==2.6.0
       - nibabel==5.5.*
+      - zlib-ng==1.1.*
       - lxml==6.2.*
       - charset-normalizer==3.5.*
       - openpyxl==3.1.*

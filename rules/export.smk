@@ -53,6 +53,7 @@ rule evaluate_external:
     """The same figures for each external cohort."""
     input:
         predictions=rules.predict_external.output.predictions,
+        choices=rules.calibrate_study.output.choices,
         nodules=of_external(rules.read_cohort.output.nodules),
     output:
         **{name: STUDY.external.path(name) for name in EVALUATION},

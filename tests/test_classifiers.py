@@ -20,7 +20,7 @@ from nodulelab.classifiers.ensemble import Ensemble
 from nodulelab.classifiers.search import fit_nested, fit_validated
 from nodulelab.classifiers.storage import load_learners, save_learners
 from nodulelab.classifiers.sweeps import shared_kernel, shared_rounds
-from nodulelab.evaluation.importance import THE_REST, family, importance
+from nodulelab.evaluation.importance import SHUFFLES, THE_REST, Shuffling, family
 
 COLUMNS = ["signal_a0", "noise_a0", "noise_a45"]
 LOGISTIC = Learner(LogisticRegression, {"C": [0.001, 1]})
@@ -39,6 +39,10 @@ KINDS = {
     "rating_trees": RATING_TREES,
 }
 PROTOCOLS = {"nested": fit_nested, "validated": fit_validated, "refitted": partial(fit_validated, cross_validation=10)}
+
+
+def importance(learner, rows, seed):
+    return Shuffling(learner, rows, seed, None, SHUFFLES).losses()
 
 
 def table(classes=2):

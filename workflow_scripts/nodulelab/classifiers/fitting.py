@@ -1,5 +1,6 @@
 """Fits one classifier on every fold of a study, and on all its patients for export."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,8 @@ from nodulelab.guards.errors import stop_on
 from nodulelab.methods import code
 from nodulelab.runtime.job import forking, log
 from nodulelab.sampling.folds import Fold
-from nodulelab.steps.chain import Rows, kept_table, label_free_problems
+from nodulelab.steps.chain import kept_table, label_free_problems
+from nodulelab.steps.training import Rows
 from nodulelab.storage.files import write_table
 from nodulelab.storage.layout import ClassifierFiles
 
@@ -53,7 +55,13 @@ def _fit(
 ) -> _Result:
     """One thread, so that results do not depend on the number of cores."""
     protocol = fit_nested if tuning.nested else fit_validated
-    with threadpool_limits(1), code.blamed_on(classifier.reference, loaded=True, when=classifier.needs_trial):
+    with (
+        threadpool_limits(1),
+        code.blamed_on(classifier.reference, loaded=True, when=classifier.needs_trial),
+        warnings.catch_warnings(),
+    ):
+        # scikit-learn is pinned, and would say at each of thousands of fits what a later release renames.
+        warnings.filterwarnings("ignore", category=FutureWarning, module="sklearn")
         fitted = protocol(table, columns, classifier, tuning.seed, tuning.cross_validation, rows)
     log.info("fit %s", place)
     stored = fold is None or fold.repeat == 0 or tuning.keeps_every_fit

@@ -102,7 +102,7 @@ def read_cohort(
     names = dict.fromkeys([*NODULE_COLUMNS, *PRIVATE_COLUMNS, *PASSING_COLUMNS, *further.names, *rows])
     # The copy joins the columns into blocks, without which pandas warns of a wide table.
     rows = rows.reindex(columns=list(names)).copy()
-    rows["header_patient_id"] = rows["header_patient_id"].fillna("").astype(str)
+    rows["header_patient_id"] = rows["header_patient_id"].astype(object).fillna("").astype(str)
     rows["header_digest"] = header_digests(rows)
     rows["mask_readers"] = rows["mask_readers"].astype(object).where(rows["mask_readers"].notna(), None)
     rows = rows.astype({OUTLINED_BY: "str", OUTLINE_REASON: "str"})

@@ -84,7 +84,3 @@ class Shuffling:
                 lost = self._areas(()) - self._areas(tuple(members.index))
                 rows.append([name, len(members), lost.mean(), lost.std(ddof=1), self.shuffles])
         return pd.DataFrame(rows, columns=["features", "columns", "auc_lost", "sd", "shuffles"])
-
-
-def importance(learner: Learner, table: pd.DataFrame, seed: int, batches: pd.DataFrame | None = None) -> pd.DataFrame:
-    return Shuffling(learner, table, seed, batches, SHUFFLES).losses()

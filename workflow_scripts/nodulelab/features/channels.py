@@ -59,3 +59,8 @@ def channel_maps(crops: Crops, settings: Channel, copy: str = ORIGINAL) -> np.nd
     picture = crops.copy(copy).picture(settings.window_hu, settings.region)
     grey = np.rint(picture * 255).astype(np.uint8).reshape(-1, *picture.shape[2:])
     return settings.implementation()(grey, settings).reshape(picture.shape)
+
+
+def maps_by_copy(crops: Crops, settings: Channel, copies: list[str]) -> dict[str, np.ndarray]:
+    """With the nodules' ids, as the stage stores them."""
+    return {"nodule_id": crops.nodule_id} | {copy: channel_maps(crops, settings, copy) for copy in copies}

@@ -11,9 +11,9 @@ from nodulelab.features.settings import ImageFeatures
 from nodulelab.imaging.crops import Crops
 from nodulelab.imaging.cutting import stored_masks, visit
 from nodulelab.imaging.masks import region, trimmed
+from nodulelab.imaging.readers import MOST_READERS
 from nodulelab.imaging.scans import Mask
 
-MOST_READERS = 16
 # Outlines are drawn slice by slice, and a slice is often several pixels thick.
 IN_PLANE = generate_binary_structure(2, 1)[None]
 SHIFTS = ((0, 1), (0, -1), (1, 0), (-1, 0))

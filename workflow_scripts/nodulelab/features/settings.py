@@ -304,6 +304,12 @@ def feature_set(given: Any) -> FeatureSet:
     return one_of(given, FEATURE_SETS)
 
 
+def image_features(given: Any) -> ImageFeatures:
+    settings = feature_set(given)
+    assert isinstance(settings, ImageFeatures), "only these are computed from crops"
+    return settings
+
+
 def channel(given: Any) -> Channel:
     return one_of(given, (Hog, Lbp))
 

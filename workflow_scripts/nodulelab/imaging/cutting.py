@@ -50,6 +50,9 @@ def sample(scan: Scan, axes_mm: list[np.ndarray], readers: list[Reader], continu
     """Values on the grid that three lists of positions in the scan's frame span; zero off the scan."""
     first_slice, by_depth = _weights(scan.slice_at(axes_mm[0]), scan.shape[0], continued)
     origins = scan.origins[first_slice : first_slice + by_depth.shape[-1]]
+    if (origins[:, 1:] == origins[0, 1:]).all():
+        # Without a tilt, all slices share their weights.
+        origins = origins[:1]
     (first_row, by_row), (first_column, by_column) = (
         _weights((axes_mm[axis] - origins[:, axis, None]) / scan.pixel_mm[axis - 1], scan.shape[axis], continued)
         for axis in (1, 2)

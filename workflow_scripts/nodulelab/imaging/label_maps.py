@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -87,21 +87,25 @@ def _drawn_box(grid: Scan) -> tuple[np.ndarray, np.ndarray]:
     values = grid.read(np.zeros(3, int), grid.shape)
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, posinf=0, neginf=0)
-    start, stop = bounds(values != 0) if values.any() else (np.zeros(3, int), np.ones(3, int))
+    start, stop = np.zeros(3, int), np.ones(3, int)
+    # Most slices are empty, and are looked at only once.
+    if len(slices := np.flatnonzero([plane.max() or plane.min() for plane in values])):
+        start, stop = (
+            corner + np.array([slices[0], 0, 0]) for corner in bounds(values[slices[0] : slices[-1] + 1] != 0)
+        )
     box = values[tuple(map(slice, start, stop))]
     return start, box.astype(box.dtype.newbyteorder("="))
 
 
 def _named_segments(layers: Sequence[Scan], fields: Mapping[str, str]) -> list[Segment]:
     """Slicer's. Files from before version 4.11 give each segment a layer of its own, and no label value."""
-    boxes = [_drawn_box(layer) for layer in layers]
-    segments = []
+    box_of, segments = cache(_drawn_box), []
     for index in sorted({int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_\w+", key))}):
         name, value, place = (fields.get(f"Segment{index}_{key}", "") for key in ("Name", "LabelValue", "Layer"))
         layer = int(place) if place.isdecimal() else 0 if value else index
         if layer >= len(layers) or not (value or "1").isdecimal():
             raise UnusableError("unreadable mask", f"{layers[0].name} lists a segment '{name}' that it does not hold")
-        start, labels = boxes[layer]
+        start, labels = box_of(layers[layer])
         on_grid = partial(_on_grid, layers[layer], start, labels if value else labels > 0, int(value or 1))
         segments.append(Segment((int(value or index + 1),), name.strip(), on_grid))
     return segments

@@ -1,6 +1,5 @@
 """Opens NIfTI and Analyze files, and settles which of their two matrices places the voxels."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,10 @@ from typing import Any
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
-from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from nibabel.spm2analyze import Spm2AnalyzeHeader
 from nibabel.volumeutils import array_from_file
+from zlib_ng import gzip_ng, zlib_ng
 
 from nodulelab.guards.errors import UnusableError
 from nodulelab.imaging.scans import Box, Scan, box_corners, check_size
@@ -19,6 +18,16 @@ from nodulelab.imaging.scans import Box, Scan, box_corners, check_size
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 SAME_PLACE_MM = 0.5
+DAMAGE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    KeyError,
+    OverflowError,
+    MemoryError,
+    zlib_ng.error,
+    HeaderDataError,
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,14 @@ class _Rescaled:
         return self.stored[box] * np.float32(self.slope) + np.float32(self.intercept)
 
 
+def _opened(path: Path) -> Any:
+    """zlib-ng unpacks a mask ten times as fast as Python's own zlib."""
+    return gzip_ng.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def _header(path: Path) -> Any:
     """Unchecked, because nibabel's checks replace a missing voxel size by 1 mm."""
-    with ImageOpener(str(path)) as file:
+    with _opened(path) as file:
         block = file.read(Nifti2Header.sizeof_hdr)
     for kind in (Nifti1Header, Nifti2Header, Spm2AnalyzeHeader):
         if kind.may_contain_header(block):
@@ -104,10 +118,10 @@ def open_nifti(header_file: Path, voxel_file: Path) -> Scan:
         slope, intercept = header.get_slope_inter()
         offset = max(header.get_data_offset(), header.sizeof_hdr + 4 if header_file == voxel_file else 0)
         reading = voxel_file
-        with ImageOpener(str(voxel_file)) as file:
-            stored = array_from_file(shape, dtype, file.fobj, offset, mmap=False).T
+        with _opened(voxel_file) as file:
+            stored = array_from_file(shape, dtype, file, offset, mmap=False).T
             file.read(1)  # Only at its end does gzip verify a file's checksum.
-    except (OSError, EOFError, ValueError, KeyError, OverflowError, MemoryError, zlib.error, HeaderDataError) as error:
+    except DAMAGE as error:
         cause = str(error).splitlines()[0] if str(error) else type(error).__name__
         raise UnusableError("unreadable scan", f"{reading} is cut short or damaged: {cause}") from error
     plain = slope in (None, 1) and not intercept

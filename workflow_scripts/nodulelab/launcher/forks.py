@@ -23,7 +23,7 @@ def _serve(environment: str, scripts: list[Path], address: str) -> None:
     # A job's script imports Snakemake from beside the running one, after the environment's own packages.
     paths = [str(LIBRARY.parent), str(Path(sys.modules["snakemake"].__path__[0]).parent)]
     start = f"import sys; sys.path += {paths!r}; from nodulelab.runtime.fork_server import serve; serve(*sys.argv[1:])"
-    with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:  # type: ignore[arg-type]
+    with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
         server = subprocess.Popen(
             [f"{environment}/bin/python", "-P", "-c", start, str(listener.fileno()), *scripts],
             stdin=subprocess.PIPE,

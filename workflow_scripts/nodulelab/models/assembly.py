@@ -20,7 +20,7 @@ from nodulelab.imaging.settings import ImageMethod
 from nodulelab.methods import code, sources
 from nodulelab.methods.method import Method
 from nodulelab.models.manifest import Fit, Manifest, Member, Needs, StoredNetwork
-from nodulelab.networks.outcome import Outcome, best_variant
+from nodulelab.networks.outcome import WEIGHTS, Outcome, best_variant
 from nodulelab.planning.study import Study
 from nodulelab.runtime.versions import versions
 from nodulelab.sampling.folds import Fold
@@ -107,7 +107,7 @@ class Assembly:
         variant = best_variant({variant: Outcome.read(folder) for variant, folder in folders.items()})
         assert variant is not None, "a model with a diverged network is not scored"
         weights = f"{name}-{fold.name}.safetensors"
-        self.files[weights] = folders[variant] / "weights.safetensors"
+        self.files[weights] = folders[variant] / WEIGHTS
         return StoredNetwork(settings=self._portable(study.networks[name][variant]), weights=weights)
 
     def _fits(self, name: str, members: list[str]) -> dict[str, Fit]:

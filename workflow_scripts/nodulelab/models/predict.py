@@ -1,4 +1,4 @@
-"""Scores a cohort with exported models: for `nodulelab predict`, and for a study's external test."""
+"""Scores a cohort with an exported model, for `nodulelab predict`."""
 
 import csv
 import re
@@ -78,7 +78,7 @@ def _read_unlabelled(model: Model, path: Path, coordinates: str) -> Cohort:
 
     def read_as(kind: type[Format], **settings: str) -> Cohort:
         known = {key: value for key, value in manifest.conventions.items() if key in kind.model_fields}
-        return read_cohort(path, kind.model_validate(known | settings), labelled=False)
+        return read_cohort(path, kind.model_validate(known | settings), labelled=False, threads=usable_cores())
 
     _refuse_bare_scan(path)
     if path.is_dir():

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from nodulelab.networks.outcome import HISTORY, SCORES, SUMMARY, WEIGHTS
 from nodulelab.planning.plan import Plan
 from nodulelab.planning.study import Study
 from nodulelab.sampling.folds import Fold
@@ -24,10 +25,7 @@ WORKING_FILES = (
             "final.skops",
         )
     ),
-    *(
-        f"networks/*/{FOLD}/{name}"
-        for name in ("scores.parquet", "history.parquet", "training.json", "weights.safetensors")
-    ),
+    *(f"networks/*/{FOLD}/{name}" for name in (SCORES, HISTORY, SUMMARY, WEIGHTS)),
     *(f"embeddings/*/{FOLD}.parquet", f"features/{FOLD}.parquet"),
 )
 

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
+
+# Imported here, since each worker that draws would otherwise spend a second on it.
+import matplotlib.backends.backend_pdf
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 

@@ -140,7 +140,8 @@ def _tuned(results: Results) -> Table:
 
 def _diagnostics(results: Results) -> Iterator[Picture]:
     tables, areas = results.tables, results.areas()
-    if len(variants := [name for name in areas.index if "-" in name]) > 1:
+    swept = results.study.variants.keys() - results.study.networks.keys()
+    if len(variants := [name for name in areas.index if name in swept]) > 1:
         validation = {name: results.choices["models"][name]["validation_auc"] for name in variants}
         note = "Each variant's test AUC with its 95% confidence interval, and its validation AUC as a cross."
         yield Picture(

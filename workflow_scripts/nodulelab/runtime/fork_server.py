@@ -41,7 +41,9 @@ def _libraries_beyond(known: set[str]) -> list[str]:
     """The outermost import first. A user's own files are left to each job."""
     files = {name: str(vars(module).get("__file__")) for name, module in list(sys.modules.items()) if module}
     return [
-        name for name in reversed(files) if name not in known and files[name].startswith((sys.prefix, str(LIBRARY)))
+        name
+        for name in reversed(files)
+        if name not in known and files[name].startswith((sys.base_prefix, str(LIBRARY)))
     ]
 
 

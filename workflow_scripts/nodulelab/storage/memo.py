@@ -64,8 +64,8 @@ class Memo:
         """If its settings and these data are as last time, puts the job's outputs back and raises `Unchanged`."""
         self._key = digest(self.code, self.settings, self.outputs, data)
         if self.path and about(earlier(self.path)).get("key") == self._key:
-            for path in [*self.outputs, self.path]:
-                link(earlier(path), Path(path))
+            for path in [*map(Path, self.outputs), self.path]:
+                link(earlier(path), path)
             raise Unchanged
 
     def _known(self, what: Any, keys: Sequence[str]) -> pd.DataFrame:
