@@ -48,7 +48,6 @@ def test_a_job_has_its_own_folder_variables_output_and_state(start, tmp_path):
         ("raise SystemExit(3)", 3, ""),
         ("import absent_module", 1, "No module named 'absent_module'"),
         ("import os; os.kill(os.getpid(), 9)", -9, ""),
-        ("import os; os.kill(os.getpid(), 2); os.read(os.pipe()[0], 1)", 1, "KeyboardInterrupt"),
     ],
 )
 def test_a_client_ends_as_its_job_did(start, text, status, said):

@@ -124,7 +124,7 @@ def test_the_time_left_follows_finished_jobs_and_the_number_side_by_side(tmp_pat
 
 
 def test_the_time_left_follows_a_running_jobs_epochs_and_an_earlier_run(tmp_path):
-    (tmp_path / "1.log").write_text(logs.DONE % (50, 1))
+    (tmp_path / "1.log").write_text(logs.DONE % (50, 1, 50))
     progress, jobs = folds(tmp_path, 2)
     progress.jobs = jobs[1:]
     assert progress.left(0) == (50 + START_UP_S, False)
