@@ -4,7 +4,6 @@ import json
 import time
 from multiprocessing import get_context
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,9 @@ from benchmarks.common import INTERFACES, configure, execute, header, preset, ra
 from nodulelab.classifiers.search import fit_validated
 from nodulelab.evaluation.settings import BASELINES
 from nodulelab.imaging.crops import ORIGINAL, Crops
-from nodulelab.networks import devices, precision, trainer
+from nodulelab.networks import devices, trainer
 from nodulelab.networks.pictures import Images, Pictures
+from nodulelab.networks.precision import has_bfloat16
 from nodulelab.networks.settings import Architecture
 from nodulelab.runtime.job import usable_cores
 
@@ -46,48 +46,41 @@ def noise(settings: Architecture, count: int, place: torch.device) -> Images:
     return images
 
 
-def images_per_second(network: str, side: str, device: str, threads: int) -> float:
-    """Of the second of two trainings on noise, in a process of its own. `side` is baseline, ours or float32."""
+def images_per_second(network: str, side: str, threads: int) -> float:
+    """Of the second of two trainings on noise, in a process of its own. `side` is baseline or ours."""
     study, name, count = NETWORKS[network]
     chosen = list(preset(study).networks[name].values())[-1]
-    place, labels = torch.device(device), np.arange(count + HELD) % 2
-    torch.set_num_threads(threads)
-    if side != "baseline":
-        devices.prepare_device(threads, gpus=int(device == "cuda"))
-    native = side == "ours" and precision.has_bfloat16(place)
-    for size, epochs in ((HELD + count // 4, 1), (HELD + count, GPU_EPOCHS if device == "cuda" else 1)):
-        settings = chosen.model_copy(update={"epoch_images": 1, "epochs": epochs})
+    place = networks.prepare(threads) if side == "baseline" else devices.prepare_device(threads).place
+    labels = np.arange(HELD + count) % 2
+    # cuDNN chooses its kernels for each size of batch, so on a GPU the first training must have those of the second.
+    trainings = ((count, 1), (count, GPU_EPOCHS)) if place.type == "cuda" else ((count // 4, 1), (count, 1))
+    for fitted, epochs in trainings:
+        settings, size = chosen.model_copy(update={"epoch_images": 1, "epochs": epochs}), HELD + fitted
         images = noise(settings, size, place)
-        pixels, plain = images[torch.arange(size)].cpu().numpy(), settings.dump()
+        pixels = images[torch.arange(size)]
+        pixels = ((pixels - pixels.mean()) / pixels.std()).contiguous(memory_format=torch.channels_last)
         start = time.perf_counter()
         if side == "baseline":
-            fitted = networks.Images(pixels[HELD:], labels[HELD:size], plain, jitter=True)
-            networks.train(fitted, networks.Images(pixels[:HELD], labels[:HELD], plain), plain, device)
+            run = networks.train(pixels[HELD:], labels[HELD:size], pixels[:HELD], labels[:HELD], settings).epochs_run
         else:
-            with patch.object(precision, "has_bfloat16", return_value=native):
-                trainer.train(images, labels[:size], np.arange(size) < HELD, 0)
-    return epochs * count / (time.perf_counter() - start)
+            run = len(trainer.train(images, labels[:size], np.arange(size) < HELD, 0).history)
+    return run * count / (time.perf_counter() - start)
 
 
-def rate(network: str, side: str, device: str, processes: int = 1, threads: int = 1) -> float:
+def rate(network: str, side: str, processes: int = 1, threads: int = 1) -> float:
     with get_context("spawn").Pool(processes) as pool:
-        return sum(pool.starmap(images_per_second, [(network, side, device, threads)] * processes, chunksize=1))
+        return sum(pool.starmap(images_per_second, [(network, side, threads)] * processes, chunksize=1))
 
 
 def training(data: Path, scratch: Path) -> None:
-    """On all cores as each side would use them: the baseline's threads on one fold, ours one fold per core."""
-    device, cores = "cuda" if torch.cuda.is_available() else "cpu", usable_cores()
-    header(f"Images per second ({device})", "Baseline", "nodulelab", "Ratio", "Without bfloat16", "Ratio on one core")
+    """One fold on a GPU. On a CPU ours trains a fold on each core, and the script too unless threads are quicker."""
+    place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    cores, number = usable_cores() if place.type == "cpu" else 1, "bfloat16" if has_bfloat16(place) else "float32"
+    header(f"Images per second ({place}, {number})", "Tuned script", "nodulelab", "Ratio")
     for network in NETWORKS:
-        theirs = rate(network, "baseline", device, threads=cores)
-        ours, plain = (rate(network, side, device, min(cores, 5)) for side in ("ours", "float32"))
-        single = rate(network, "ours", device) / rate(network, "baseline", device)
-        row(
-            network,
-            f"{theirs:.0f}",
-            f"{ours:.0f}",
-            *(f"{each:.1f}" for each in (ours / theirs, plain / theirs, single)),
-        )
+        theirs = max(rate(network, "baseline", *shared) for shared in {(cores, 1), (1, cores)})
+        ours = rate(network, "ours", cores)
+        row(network, f"{theirs:.0f}", f"{ours:.0f}", f"{ours / theirs:.1f}")
 
 
 def sweep(data: Path, scratch: Path) -> None:
@@ -105,12 +98,12 @@ def sweep(data: Path, scratch: Path) -> None:
         columns = [column for prefix in model.features for column in table if column.startswith(f"{prefix}_")]
         start = time.perf_counter()
         arrays = (table[columns].to_numpy(float), table["label"].to_numpy(), table["role"].to_numpy())
-        theirs, middle = stages.search(*arrays, model, 1)[1], time.perf_counter()
+        theirs, middle = stages.search(*arrays, model)[1], time.perf_counter()
         ours = fit_validated(table, columns, model, 0).search.query("chosen")["settings"].item()
         spent = np.array([middle - start, time.perf_counter() - middle])
         for key in (f"`{model.name}`", "All"):
             times[key] = times.get(key, np.zeros(2)) + spent
             agreed.setdefault(key, []).append(json.loads(ours) == theirs)
-    header("Sweep", "GridSearchCV", "nodulelab", "Ratio", "Same choice")
+    header("Sweep", "Tuned script", "nodulelab", "Ratio", "Same choice")
     for key in sorted(times):
         ratio(key, times[key][0], times[key][1], f"{sum(agreed[key])} of {len(agreed[key])}")

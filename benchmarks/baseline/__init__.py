@@ -1,1 +1,1 @@
-"""What a competent researcher would write with the same libraries. Nothing here is tuned, and nothing is slowed."""
+"""The opponent: scripts on the same libraries, tuned as someone who had profiled them would. Nothing is slowed."""

@@ -1,23 +1,43 @@
-"""Eager float32 PyTorch with a DataLoader."""
+"""A tuned PyTorch loop: our precision, channels last, fused Adam, and images that stay on the device.
 
-from collections.abc import Mapping
+It compiles nothing, and captures no CUDA graph.
+"""
+
+import math
 from copy import deepcopy
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, TensorDataset
-from torchvision.transforms import v2
 
-from nodulelab.networks.settings import architecture
+from nodulelab.networks.devices import prepare_device
+from nodulelab.networks.precision import has_bfloat16
+from nodulelab.networks.settings import Architecture, Augmented
+from nodulelab.networks.views import Views
 
-Settings = Mapping[str, Any]
+# A CPU is quickest with maps that fit its cache, and a GPU with few launches.
+INFERENCE_BATCH = {"cpu": 32, "cuda": 1024}
+
+
+class Fit(NamedTuple):
+    network: nn.Sequential
+    validation_auc: float
+    epochs_run: int
+
+
+def prepare(threads: int) -> torch.device:
+    """A GPU if there is one, with the quickest kernels even where they do not repeat. A CPU gets our allocator."""
+    if not torch.cuda.is_available():
+        return prepare_device(threads, gpus=0).place
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.benchmark = True
+    return torch.device("cuda")
 
 
 def block(inputs: int, outputs: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, 3), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+    return [nn.Conv2d(inputs, outputs, 3), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
 
 
 def branch(channels: int, short: bool = False) -> nn.Module:
@@ -31,72 +51,74 @@ class ThreeBranches(nn.Module):
         self.branches = nn.ModuleList([branch(1), branch(1, short=True), branch(1, short=True)])
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.cat([each(images[:, [index]]) for index, each in enumerate(self.branches)], 1)
+        return torch.cat([each(part) for each, part in zip(self.branches, images.chunk(3, 1), strict=True)], 1)
 
 
-def body(settings: Settings, channels: int) -> nn.Module:
-    """The papers' networks as their figures draw them. The others have no layer that we reordered."""
-    name = settings["architecture"]
-    if name == "three_block":
+class ChannelsLast(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return images.contiguous(memory_format=torch.channels_last)
+
+
+class Float32Views(Views):
+    """Our own batched augmentation, so that both sides do the same work."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, enabled=False):
+            return super().forward(images)
+
+
+def body(settings: Architecture, channels: int) -> list[nn.Module]:
+    """The papers' networks are made of PyTorch's own layers, with pooling before ReLU. The others are ours."""
+    if settings.name == "three_block":
         blocks = [*block(channels, 32), *block(32, 64), *block(64, 128)]
-        return nn.Sequential(*blocks, nn.Flatten(), nn.LazyLinear(128), nn.ReLU())
-    if name in ("single_branch", "multi_branch"):
-        maps = branch(channels) if name == "single_branch" else ThreeBranches()
-        return nn.Sequential(maps, nn.LazyLinear(1000), nn.ReLU(), nn.Dropout(0.5))
-    chosen = architecture(settings)
-    return chosen.implementation()(channels, **chosen.layer_arguments)
+        return [*blocks, nn.Flatten(), nn.LazyLinear(128), nn.ReLU(inplace=True)]
+    if settings.name in ("single_branch", "multi_branch"):
+        maps = branch(channels) if settings.name == "single_branch" else ThreeBranches()
+        return [maps, nn.LazyLinear(1000), nn.ReLU(inplace=True), nn.Dropout(0.5)]
+    return [settings.implementation()(channels, **settings.layer_arguments)]
 
 
-class Images(TensorDataset):
-    """Cuts a network's field of view, where it has one, and jitters it in training."""
-
-    def __init__(self, images: np.ndarray, labels: np.ndarray, settings: Settings, jitter: bool = False) -> None:
-        super().__init__(torch.from_numpy(images), torch.from_numpy(labels))
-        steps = []
-        if "field_mm" in settings:
-            field_px = round(settings["field_mm"] / settings["crop"]["spacing_mm"])
-            turn = v2.RandomAffine(180, (0.02, 0.02), (0.9, 1.1), interpolation=v2.InterpolationMode.BILINEAR)
-            steps = [v2.RandomHorizontalFlip(), turn] * jitter + [
-                v2.CenterCrop(field_px),
-                v2.Resize(settings["input_px"]),
-            ]
-        self.steps = steps
-
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        image, label = super().__getitem__(index)
-        for step in self.steps:
-            image = step(image)
-        return image, label
+def build(settings: Architecture, images: Tensor) -> nn.Sequential:
+    views = [Float32Views(settings)] if isinstance(settings, Augmented) else []
+    network = nn.Sequential(*views, ChannelsLast(), *body(settings, images.shape[1]), nn.LazyLinear(2))
+    with torch.no_grad():
+        network.to(images.device).eval()(images[:1])
+    return network.to(memory_format=torch.channels_last)
 
 
 @torch.no_grad()
-def infer(network: nn.Sequential, data: Images) -> tuple[np.ndarray, np.ndarray]:
+def infer(network: nn.Sequential, images: Tensor) -> tuple[Tensor, np.ndarray]:
     """Embeddings and log-odds."""
-    network.eval()
-    device = next(network.parameters()).device
-    embeddings = torch.cat([network[0](images.to(device)) for images, _ in DataLoader(data, 64)])
-    outputs = network[1](embeddings)
-    return embeddings.cpu().numpy(), (outputs[:, 1] - outputs[:, 0]).cpu().numpy()
+    layers = network.eval()[:-1]
+    embeddings = torch.cat([layers(batch) for batch in images.split(INFERENCE_BATCH[images.device.type])])
+    outputs = network[-1](embeddings).float()
+    return embeddings, (outputs[:, 1] - outputs[:, 0]).cpu().numpy()
 
 
-def train(training: Images, validation: Images, settings: Settings, device: str = "cpu") -> tuple[nn.Sequential, float]:
-    """The network at its best epoch, and that epoch's AUC. Like ours, it gives up on a network that has died."""
-    network = nn.Sequential(body(settings, len(training[0][0])), nn.LazyLinear(2))
-    network.eval()(training[0][0][None])
-    network.to(device)
-    optimiser = torch.optim.Adam(network.parameters(), settings["learning_rate"])
-    best, weights, dead = 0.0, network.state_dict(), 0
-    for _ in range(settings["epochs"]):
+def train(images: Tensor, labels: np.ndarray, held: Tensor, held_labels: np.ndarray, settings: Architecture) -> Fit:
+    """The network at its best epoch. Like ours, it gives up on a network that has been dead for three."""
+    place, network = images.device, build(settings, images)
+    targets, steps = torch.tensor(labels, device=place), math.ceil(len(images) / settings.batch_size)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    precision = torch.autocast(place.type, torch.bfloat16, enabled=has_bfloat16(place))
+    best, weights, dead, epochs_run = 0.0, network.state_dict(), 0, 0
+    torch.set_flush_denormal(True)
+    while epochs_run < settings.epochs and dead < 3:
         network.train()
-        for images, labels in DataLoader(training, settings["batch_size"], shuffle=True, pin_memory=device == "cuda"):
-            optimiser.zero_grad()
-            nn.functional.cross_entropy(network(images.to(device)), labels.to(device)).backward()
+        for rows in torch.randperm(len(images), device=place).tensor_split(steps):
+            with precision:
+                loss = nn.functional.cross_entropy(network(images.index_select(0, rows)), targets[rows])
+            loss.backward()
             optimiser.step()
-        scores = infer(network, validation)[1]
+            optimiser.zero_grad()
+        epochs_run += 1
+        with precision:
+            scores = np.nan_to_num(infer(network, held)[1])
         dead = dead + 1 if np.unique(scores, return_counts=True)[1].max() > 0.95 * len(scores) else 0
-        if dead == 3:
-            break
-        if (area := roc_auc_score(validation.tensors[1], scores)) > best:
+        if not dead and (area := roc_auc_score(held_labels, scores)) > best:
             best, weights = area, deepcopy(network.state_dict())
+    torch.set_flush_denormal(False)
     network.load_state_dict(weights)
-    return network, best
+    return Fit(network, best, epochs_run)
