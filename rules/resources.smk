@@ -1,5 +1,6 @@
 import math
 
+from nodulelab.evaluation.settings import BASELINES
 from nodulelab.planning import costs
 
 # A run that is granted GPUs, as by profiles/slurm, gives one to each job that runs a network.
@@ -81,8 +82,8 @@ def external_gpus(wildcards):
 
 
 def search_threads(wildcards):
-    """Only a slow classifier that is fitted many times over repays its folds' running side by side."""
-    return 8 if study_of(wildcards).is_nested(wildcards.model) and model_of(wildcards).slowness > 0.5 else 1
+    """Only a classifier that is fitted many times over repays its folds' running side by side."""
+    return 8 if study_of(wildcards).is_nested(wildcards.model) and wildcards.model not in BASELINES else 1
 
 
 # Long jobs start first, so that no core is left with one at the end.

@@ -20,6 +20,14 @@ def _module_files(root: Path, dotted: Iterable[str]) -> Iterator[Path]:
         yield from (file for file in (root / "__init__.py", root.with_suffix(".py")) if file.is_file())
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """At any depth. Expressions hold no import, and are most of a tree."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from _statements(child)
+
+
 @cache
 def _imported_names(content: bytes) -> list[tuple[int, list[str]]]:
     """Each import's number of leading dots, and its dotted name. Those inside functions count too."""
@@ -28,13 +36,27 @@ def _imported_names(content: bytes) -> list[tuple[int, list[str]]]:
     except SyntaxError, ValueError:
         return []  # Importing it will name the line.
     found = []
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             found += [(0, alias.name.split(".")) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             package = node.module.split(".") if node.module else []
             found += [(node.level, [*package, alias.name]) for alias in node.names]
     return found
+
+
+def _direct_imports(file: Path, root: Path) -> list[Path]:
+    return [
+        module
+        for dots, dotted in _imported_names(file.read_bytes())
+        # An installed library lies beside other packages, which are not followed.
+        if dots or (dotted[0] == "nodulelab") == (root == LIBRARY.parent)
+        for module in _module_files(file.parents[dots - 1] if dots else root, dotted)
+    ]
+
+
+# A user's files may be edited between two calls from a notebook.
+_library_imports = cache(_direct_imports)
 
 
 def imported_by(files: Iterable[Path], root: Path) -> set[Path]:
@@ -44,10 +66,7 @@ def imported_by(files: Iterable[Path], root: Path) -> set[Path]:
         file = pending.pop()
         if file not in found and file.is_file() and file not in IGNORED and file != LIBRARY / "__init__.py":
             found.add(file)
-            for dots, dotted in _imported_names(file.read_bytes()):
-                # An installed library lies beside other packages, which are not followed.
-                if dots or (dotted[0] == "nodulelab") == (root == LIBRARY.parent):
-                    pending += _module_files(file.parents[dots - 1] if dots else root, dotted)
+            pending += (_library_imports if root == LIBRARY.parent else _direct_imports)(file, root)
     return found
 
 

@@ -96,3 +96,7 @@ def serve(descriptor: str, *scripts: str) -> None:
         else:
             _import([coming.pop(0)])
         multiprocessing.active_children()  # Collects those that have ended.
+    listener.close()
+    for job in multiprocessing.active_children():
+        job.join()
+    os._exit(0)  # Unloading the libraries would keep the user waiting.
