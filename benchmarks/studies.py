@@ -39,7 +39,16 @@ def run_study(folder: Path, cohort: Path, study: Mapping[str, Any], interface: s
 
 def papers(data: Path, scratch: Path) -> None:
     header(
-        "Study", "Tuned script", "nodulelab", "Ratio", "AUC, script / ours", "Start-up", "Largest job", "Nothing to do"
+        "Study",
+        "Tuned script",
+        "nodulelab",
+        "Ratio",
+        "AUC, script / ours",
+        "Epochs",
+        "Training",
+        "Start-up",
+        "Largest job",
+        "Nothing to do",
     )
     for interface, (name, (patches, models)) in zip(INTERFACES, PAPERS.items(), strict=True):
         # Paper B's further repeats are the same work again, and would cost the baseline half an hour.
@@ -53,7 +62,10 @@ def papers(data: Path, scratch: Path) -> None:
         areas = folds.apply(lambda rows: roc_auc_score(rows["label"], rows["score"])).groupby("model").mean()
         known = read_json(folder / "results.json")
         paired = ", ".join(f"`{model}` {known[model]['auc']:.3f} / {areas[model]:.3f}" for model in models)
-        ratio(f"`{name}`, through `{interface}`", theirs, ours, paired, *cells)
+        epochs = sum(len(pd.read_parquet(path)) for path in study.glob("networks/*/*/history.parquet"))
+        run = f"{sum(read_json(folder / 'epochs.json').values())} / {epochs}"
+        trained = sum(job.processor_s for job in jobs(folder, "train")) / sum(job.processor_s for job in jobs(folder))
+        ratio(f"`{name}`, through `{interface}`", theirs, ours, paired, run, f"{trained:.0%}", *cells)
 
 
 def presets(data: Path, scratch: Path) -> None:
