@@ -1,5 +1,6 @@
 """Each ability on a hospital's cohort and on ten times as many patients, through the command and through Python."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from benchmarks.common import HOST, Spent, configure, execute, header, row, unpack
+from benchmarks.common import HOST, configure, execute, header, row, unpack
 from benchmarks.hospital import worked_config, worked_table
 
 # lidc-stacks has 698 patients.
@@ -68,18 +69,15 @@ def _abilities(stacks: Path, patients: int, folder: Path) -> dict[str, tuple[Pat
     }
 
 
-def _cell(spent: Spent) -> str:
-    return f"{spent.wall_s:.0f} s, {spent.megabytes / 1024:.1f} GB"
-
-
 def growth(data: Path, scratch: Path) -> None:
-    stacks, cells = unpack(data / "lidc-stacks.tar.xz", scratch) / "lidc-stacks", dict[str, list[str]]()
-    for interface in ("command", "python"):
-        for patients in SIZES:
-            for name, (folder, words, call) in _abilities(stacks, patients, scratch / f"{interface}{patients}").items():
-                python: list[str | Path] = [HOST / "python", "-c", f"import nodulelab; nodulelab.{call}"]
-                command = python if interface == "python" else [HOST / "nodulelab", *words]
-                cells.setdefault(name, []).append(_cell(execute(folder, *command)) if call or command != python else "")
-    header("Ability", *(f"{patients} patients, {how}" for how in ("command", "Python") for patients in SIZES))
-    for name, values in cells.items():
-        row(name, *values)
+    stacks = unpack(data / "lidc-stacks.tar.xz", scratch) / "lidc-stacks"
+    header("Ability", "Patients", "Through", "Time", "Largest process")
+    for interface, patients in product(("command", "Python"), SIZES):
+        for name, (folder, words, call) in _abilities(stacks, patients, scratch / f"{interface}{patients}").items():
+            if interface == "command":
+                spent = execute(folder, HOST / "nodulelab", *words)
+            elif call:
+                spent = execute(folder, HOST / "python", "-c", f"import nodulelab; nodulelab.{call}")
+            else:
+                continue
+            row(name, patients, interface, f"{spent.wall_s:.0f} s", f"{spent.megabytes / 1024:.1f} GB")

@@ -67,7 +67,7 @@ def _score_problems(nodules: pd.DataFrame, name: str, score: Score) -> list[str]
     lacking = nodules["nodule_id"][score_values(nodules, score).isna()].tolist()
     return [
         f"The score {name} is compared on the same nodules as the models, but these have none. Fill in their cells, "
-        f"or leave them out with 'keep':\n{bullets(lacking, 10)}"
+        f"or empty them and leave them out with 'keep':\n{bullets(lacking, 10)}"
     ] * bool(lacking)
 
 
