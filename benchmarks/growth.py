@@ -41,7 +41,6 @@ def _abilities(stacks: Path, patients: int, folder: Path) -> dict[str, tuple[Pat
     table = worked_table(stacks, patients).sample(frac=1, random_state=0).drop_duplicates("patient_id")
     folder.mkdir()
     table.to_csv(sheet := folder / "nodules.csv", index=False)
-    table.filter(["patient_id", "image", *"xyz"]).to_csv(folder / "points.csv", index=False)
     labels, features = np.arange(patients) % 2, np.random.default_rng(0).normal(size=(patients, FEATURES))
     features[:, :10] += 0.4 * labels[:, None]
     wide = pd.DataFrame(features).add_prefix("f").assign(patient_id=range(patients), label=labels)
@@ -65,7 +64,7 @@ def _abilities(stacks: Path, patients: int, folder: Path) -> dict[str, tuple[Pat
             f"predict({model!r}, 'nodules.csv')",
         ),
         "A user's 3D network, features and classifier": (own, *RUN),
-        "`segment`": (folder, ["segment", "points.csv"], "segment('points.csv', 'outlines')"),
+        "`segment`": (folder, ["segment", "nodules.csv"], "segment('nodules.csv', 'outlines')"),
     }
 
 
