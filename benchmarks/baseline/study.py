@@ -62,12 +62,13 @@ def learn(
     train, held = (np.flatnonzero(fold["role"] == role) for role in ("train", "validation"))
     pixels = torch.from_numpy(np.stack([CHANNELS[name][fold["row"]] for name in variants[0].channel_names], 1))
     pixels = pixels.to(place, memory_format=torch.channels_last)
-    spread, mean = torch.std_mean(pixels[train], (0, 2, 3), keepdim=True)
+    spread, mean = torch.std_mean(pixels[train.tolist()], (0, 2, 3), keepdim=True)
     pixels.sub_(mean).div_(spread)
     torch.manual_seed(0)
-    fits = [networks.train(pixels[train], labels[train], pixels[held], labels[held], each) for each in variants]
+    parts = pixels[train.tolist()], labels[train], pixels[held.tolist()], labels[held]
+    fits = [networks.train(*parts, each) for each in variants]
     best = max(fits, key=lambda fit: fit.validation_auc)
-    embeddings, scores = networks.infer(best.network, pixels[np.flatnonzero(wanted)])
+    embeddings, scores = networks.infer(best.network, pixels[np.flatnonzero(wanted).tolist()])
     torch.set_num_threads(1)
     return embeddings.cpu().numpy(), scores, sum(fit.epochs_run for fit in fits)
 
